@@ -1,0 +1,8 @@
+"""Layers for compact networks. They need only Keras and NumPy, and run on every Keras back end."""
+
+from .flgc import FLGC
+from .normalization import BatchNorm
+from .probabilities import Probabilities, labels_of
+from .switches import set_learning
+
+__all__ = ["FLGC", "BatchNorm", "Probabilities", "labels_of", "set_learning"]

@@ -1,0 +1,46 @@
+"""Writing files so that a failure leaves the earlier ones whole."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from zoo.errors import ZooError
+
+PathLike = str | os.PathLike[str]
+
+
+def _scratch_beside(path: Path) -> tempfile.TemporaryDirectory[str]:
+    if path.is_dir():
+        raise ZooError(f"cannot write {path}: it is a folder")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryDirectory(prefix=".zoo-", dir=path.parent)
+    except OSError as error:
+        cause = f"{path.parent} is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise ZooError(f"cannot write {path}: {cause}") from error
+
+
+def check_writable(path: PathLike) -> None:
+    """Raise now the error that writing `path` would raise later."""
+    _scratch_beside(Path(path)).cleanup()
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a draft path, which takes the place of `path` only if the block succeeds."""
+    path = Path(path)
+    with _scratch_beside(path) as scratch:
+        draft = Path(scratch, path.name)
+        yield draft
+        draft.replace(path)
+
+
+def check_export_path(path: Path, int8: bool) -> None:
+    """Raise now if a model cannot be exported to `path`."""
+    if path.suffix.lower() not in (".tflite", ".onnx"):
+        raise ZooError(f"expected a file name that ends in .tflite or .onnx, received {path}")
+    if int8 and path.suffix.lower() != ".tflite":
+        raise ZooError(f"int8 is for .tflite files only, received {path}")
+    check_writable(path)
