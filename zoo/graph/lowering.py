@@ -1,0 +1,158 @@
+"""Turning masked FLGC layers into real grouped convolutions.
+
+A *layout* lists, for each position on a tensor's channel axis, the original channel that lies
+there, or `PAD`. Each space gets the layout that its grouped layers like best, and the layers around
+have their weights permuted to match. What is left before a grouped layer is nothing, a shuffle,
+or one merged reordering.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers
+
+from zoo_layers import FLGC
+
+from .channels import Role, Space, find_spaces, role
+from .core import Graph, Node, Tensor, remake
+from .grouped import GroupConv, Reorder
+
+PAD = -1
+_CONV_SETTINGS = ("kernel_size", "strides", "padding", "dilation_rate", "activation", "use_bias")
+
+
+class Lowering:
+    """`model` computes what the given model does, with `conv` in place of every grouped layer.
+
+    Attributes:
+        layouts: by node name, the layout of its tensor in `model`.
+        sources: by node name, for each weight of its layer in `model`, the flat index of every
+            element in the original weight, or `PAD`.
+        grouped: by the name of each layer that replaces an FLGC layer, the name of that layer and
+            the layouts that the new one reads and writes.
+    """
+
+    def __init__(self, model: keras.Model, conv: type[GroupConv] = GroupConv) -> None:
+        graph = Graph(model)
+        self._conv = conv
+        self._groups = {node: _live_groups(node.op) for node in graph.nodes.values() if type(node.op) is FLGC}
+        spaces = find_spaces(graph)
+        chosen = {space: self._choose_layout(space) for space in set(spaces.values())}
+        self.layouts = {node.name: chosen[space] for node, space in spaces.items()}
+        self.sources: dict[str, list[np.ndarray]] = {}
+        self.grouped: dict[str, tuple[str, np.ndarray, np.ndarray]] = {}
+        self.model = graph.rebuild(self._visit)
+
+    def _choose_layout(self, space: Space) -> np.ndarray:
+        natural = np.arange(space.width or 0)
+        if space.pinned:
+            return natural
+        read = [self._groups[node][0] for node in space.readers if node in self._groups]
+        written = [self._groups[node][1] for node in space.writers if node in self._groups]
+        order = np.argsort(read[0], kind="stable") if read else natural
+        return _blocks((written + read)[0], order).ravel() if written or read else natural
+
+    def _visit(self, node: Node, inputs: list[Tensor]) -> Tensor:
+        if node in self._groups:
+            return self._lower_flgc(node, inputs[0])
+        if type(node.op) is layers.Conv2D and node.op.groups > 1 and node.op.data_format == "channels_last":
+            layer = self._grouped_like(node, node.op.filters, node.op.groups, name=node.name)
+            output = layer(inputs[0])
+            layer.set_weights(self._move_weights(node, lambda index: index))
+            return output
+        if not getattr(node.op, "weights", None):
+            return node.call(inputs)
+        if role(node) is Role.OPAQUE:
+            return remake(node, inputs, self._move_weights(node, lambda index: index))
+        before, after = self.layouts[node.inputs[0].name], self.layouts[node.name]
+        if role(node) is Role.KEEPS:
+            weights = self._move_weights(node, lambda index: _take(index, after, axis=-2 if index.ndim > 1 else 0))
+            return remake(node, inputs, weights)
+        weights = self._move_weights(
+            node,
+            lambda index: _take(_take(index, before, axis=-2) if index.ndim > 1 else index, after, axis=-1),
+        )
+        return remake(node, inputs, weights, **{"units" if type(node.op) is layers.Dense else "filters": len(after)})
+
+    def _lower_flgc(self, node: Node, tensor: Tensor) -> Tensor:
+        channel_groups, filter_groups = self._groups[node]
+        before, after = self.layouts[node.inputs[0].name], self.layouts[node.name]
+        count = filter_groups.max() + 1
+        reads, writes = _blocks(channel_groups, before, count), _blocks(filter_groups, after, count)
+
+        shuffle = _shuffle_between(before, reads)
+        if shuffle is None:
+            tensor = Reorder(_positions(reads.ravel(), before), name=f"{node.name}_gather")(tensor)
+        # An activation that looks across channels, such as softmax, must wait until they are in order.
+        late_activation = role(node) is Role.OPAQUE
+        in_place = np.array_equal(writes.ravel(), after) and not late_activation
+        name = node.name if in_place else f"{node.name}_grouped"
+        activation = None if late_activation else node.op.activation
+        layer = self._grouped_like(node, writes.size, count, name=name, shuffle=shuffle or 1, activation=activation)
+        tensor = layer(tensor)
+
+        def move(index: np.ndarray) -> np.ndarray:
+            if index.ndim == 1:
+                return _take(index, writes.ravel(), axis=0)
+            pairs = zip(reads, writes, strict=True)
+            return np.concatenate([_take(_take(index, r, axis=2), w, axis=3) for r, w in pairs], axis=3)
+
+        layer.set_weights(self._move_weights(node, move, count=len(layer.weights)))
+        self.sources[name] = self.sources.pop(node.name)
+        self.grouped[name] = (node.name, reads.ravel() if shuffle is None else before, writes.ravel())
+        if in_place:
+            return tensor
+        tensor = Reorder(_positions(after, writes.ravel()), name=f"{node.name}_scatter")(tensor)
+        return layers.Activation(node.op.activation if late_activation else "linear", name=node.name)(tensor)
+
+    def _grouped_like(self, node: Node, filters: int, groups: int, **changes: Any) -> GroupConv:
+        settings = {key: getattr(node.op, key) for key in _CONV_SETTINGS}
+        return self._conv(int(filters), groups=int(groups), **settings | changes)
+
+    def _move_weights(
+        self, node: Node, move: Callable[[np.ndarray], np.ndarray], count: int | None = None
+    ) -> list[np.ndarray]:
+        weights = node.op.get_weights()[:count]
+        sources = self.sources[node.name] = [move(np.arange(w.size).reshape(w.shape)) for w in weights]
+        return [np.where(index == PAD, 0, w.ravel()[index]) for w, index in zip(weights, sources, strict=True)]
+
+
+def _live_groups(layer: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The layer's groups, renumbered without those that have no filter. Their channels get `PAD`."""
+    channels, filters = layer.get_groups()
+    number = np.full(layer.group_count, PAD)
+    number[np.unique(filters)] = np.arange(len(np.unique(filters)))
+    return number[channels], number[filters]
+
+
+def _blocks(groups: np.ndarray, order: np.ndarray, count: int | None = None) -> np.ndarray:
+    """One row of channels for each group, in the sequence that `order` has them, padded to one length."""
+    order = order[order != PAD]
+    rows = [order[groups[order] == group] for group in (np.unique(groups) if count is None else range(count))]
+    width = max(1, *map(len, rows))
+    return np.stack([np.pad(row, (0, width - len(row)), constant_values=PAD) for row in rows])
+
+
+def _shuffle_between(layout: np.ndarray, blocks: np.ndarray) -> int | None:
+    """The `GroupConv.shuffle` that turns `layout` into `blocks`, if one does."""
+    groups, width = blocks.shape
+    if layout.size != blocks.size:
+        return None
+    for parts in (parts for parts in range(1, width + 1) if width % parts == 0):
+        if np.array_equal(layout.reshape(parts, groups, -1).transpose(1, 0, 2).ravel(), blocks.ravel()):
+            return parts
+    return None
+
+
+def _positions(wanted: np.ndarray, layout: np.ndarray) -> np.ndarray:
+    """Where each wanted channel lies in `layout`. Padding may come from anywhere: its weights are zero."""
+    position = {channel: index for index, channel in enumerate(layout)}
+    return np.array([position.get(channel, 0) for channel in wanted])
+
+
+def _take(index: np.ndarray, layout: np.ndarray, axis: int) -> np.ndarray:
+    """`np.take`, where `PAD` in the layout gives `PAD`."""
+    padding = np.full_like(np.take(index, [0], axis), PAD)
+    return np.take(np.concatenate([index, padding], axis), layout, axis)
