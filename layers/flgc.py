@@ -7,6 +7,8 @@ import keras
 import numpy as np
 from keras import ops
 
+from .versioning import Versioned
+
 Tensor = Any
 
 # Channels hardly ever change group unless the logits start small and move faster than the kernel.
@@ -38,7 +40,7 @@ def _balanced_one_hot(logits: Tensor) -> Tensor:
 
 
 @keras.saving.register_keras_serializable("zoo")
-class FLGC(keras.layers.Conv2D):
+class FLGC(Versioned, keras.layers.Conv2D):
     """A 2-D convolution that learns which input channels and filters form each group.
 
     A filter sees only the channels of its own group. The layer trains as a masked dense

@@ -4,9 +4,11 @@ from typing import Any
 
 import keras
 
+from .versioning import Versioned
+
 
 @keras.saving.register_keras_serializable("zoo")
-class BatchNorm(keras.layers.BatchNormalization):
+class BatchNorm(Versioned, keras.layers.BatchNormalization):
     """`BatchNormalization` whose statistics can stay fixed while its scale and offset train.
 
     With `learn_statistics=False` the layer computes the same in training as in inference, so

@@ -5,9 +5,11 @@ from typing import Any
 
 import keras
 
+from .versioning import Versioned
+
 
 @keras.saving.register_keras_serializable("zoo")
-class Probabilities(keras.layers.Layer):
+class Probabilities(Versioned):
     """A softmax that knows the name of each class, so that the names survive saving and export.
 
     >>> layer = Probabilities(["cat", "dog"])

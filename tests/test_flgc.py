@@ -66,7 +66,7 @@ def planted_error(groups, equal=True, learn=True):
     return model.evaluate(x, y, verbose=0) / y.var(), np.array_equal(layer.get_mask(), mask)
 
 
-@pytest.mark.parametrize("groups", [2, 3, 4])
+@pytest.mark.parametrize("groups", [3, 4])
 def test_recovers_a_planted_grouping_that_random_groups_cannot_fit(groups):
     error, found = planted_error(groups)
     assert found

@@ -35,7 +35,7 @@ def conv_unit(
     if stride > 1 and kernel > 1:
         # The teachers pad both sides at stride 2, and Keras's "same" does not.
         x, padding = layers.ZeroPadding2D(kernel // 2, name=f"{name}_pad")(x), "valid"
-    settings = {"strides": stride, "padding": padding, "use_bias": False, "name": name}
+    settings: dict[str, Any] = {"strides": stride, "padding": padding, "use_bias": False, "name": name}
     if filters is None:
         x = layers.DepthwiseConv2D(kernel, **settings)(x)
     elif groups > 1:

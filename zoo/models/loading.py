@@ -9,7 +9,7 @@ from keras import layers
 
 import zoo_weights
 from zoo.errors import ZooError
-from zoo_layers import Probabilities, set_learning
+from zoo_layers import Probabilities, TransferModel, set_learning
 
 from . import weight_files
 from .registry import PRESETS, find_preset
@@ -69,7 +69,7 @@ def with_head(backbone: keras.Model, labels: Sequence[str], name: str) -> keras.
     """A classifier on the feature map of `backbone`, whose layers it shares."""
     pooled = layers.GlobalAveragePooling2D(name="pool")(backbone.output)
     logits = layers.Dense(len(labels), name="logits")(pooled)
-    return keras.Model(backbone.input, Probabilities(labels, name="probabilities")(logits), name=name)
+    return TransferModel(backbone.input, Probabilities(labels, name="probabilities")(logits), name=name)
 
 
 def _labels(classes: int | Sequence[str]) -> list[str]:
