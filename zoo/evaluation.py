@@ -1,0 +1,79 @@
+"""Scoring a classifier on labelled photos."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from zoo.data.folders import find_classes, find_split
+from zoo.data.photos import Photos
+from zoo.data.splitting import read_classes
+from zoo.errors import ZooError
+from zoo.files import PathLike
+from zoo.runtime import Runner, photo_size
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    label: str
+    photos: int
+    accuracy: float | None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    photos: Photos
+    probabilities: np.ndarray
+
+    @property
+    def guesses(self) -> np.ndarray:
+        return self.probabilities.argmax(axis=1)
+
+    @property
+    def accuracy(self) -> float:
+        return self.top(1)
+
+    def top(self, count: int) -> float:
+        """The share of photos whose class is among the `count` likeliest."""
+        ranked = np.argsort(-self.probabilities, axis=1, kind="stable")[:, :count]
+        return float((ranked == self.photos.labels[:, None]).any(axis=1).mean())
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """Counts by true class (rows) and guess (columns)."""
+        table = np.zeros((len(self.photos.class_names),) * 2, int)
+        np.add.at(table, (self.photos.labels, self.guesses), 1)
+        return table
+
+    @property
+    def by_class(self) -> list[ClassScore]:
+        return [
+            ClassScore(label, int(row.sum()), float(row[index] / row.sum()) if row.any() else None)
+            for index, (label, row) in enumerate(zip(self.photos.class_names, self.confusion, strict=True))
+        ]
+
+    def worst_mistakes(self, count: int) -> np.ndarray:
+        """The indices of the wrong guesses that the model was surest of."""
+        order = np.argsort(-self.probabilities.max(axis=1), kind="stable")
+        return order[self.guesses[order] != self.photos.labels[order]][:count]
+
+
+def evaluate(runner: Runner, photos: Photos) -> Evaluation:
+    return Evaluation(photos, np.concatenate([runner(batch) for batch in photos.batches(16, "evaluating")]))
+
+
+def class_labels(runner: Runner) -> list[str]:
+    """The model's labels, or the numbers of its outputs if it has none."""
+    shape = runner(np.zeros((1, *photo_size(runner), 3), "float32")).shape[1:]
+    if len(shape) != 1:
+        raise ZooError(f"expected a classifier, but the model returns a tensor of shape {shape}")
+    return runner.labels or [str(index) for index in range(shape[0])]
+
+
+def evaluate_folder(runner: Runner, folder: PathLike) -> Evaluation:
+    """Score on a folder of classes, or on its validation part if it is split. Classes match by name."""
+    train, val = find_split(folder)
+    classes, labels = find_classes(val or train), class_labels(runner)
+    if unknown := [name for name in classes if name not in labels]:
+        known = ", ".join(labels[:10]) + (", ..." if len(labels) > 10 else "")
+        raise ZooError(f"the model has no label for the folders {', '.join(unknown[:10])}; its labels are {known}")
+    return evaluate(runner, read_classes([classes], labels, photo_size(runner)))
