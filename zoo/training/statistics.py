@@ -1,0 +1,25 @@
+"""Measuring the mean and variance of a model's channels on photos."""
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+from keras import ops
+
+from zoo.graph import Graph
+
+_BATCH = 32
+
+
+def channel_moments(model: keras.Model, names: Sequence[str], photos: np.ndarray) -> dict[str, np.ndarray]:
+    """For each named tensor, its channels' means and variances as two rows."""
+    graph = Graph(model)
+    probe = graph.rebuild(inputs={graph.inputs[0].name: photos.shape[1:]}, outputs=names)
+    sums: dict[str, np.ndarray] = {}
+    for start in range(0, len(photos), _BATCH):
+        batch = photos[start : start + _BATCH].astype("float32")
+        for name, tensor in zip(names, keras.tree.flatten(probe(batch, training=False)), strict=True):
+            moments = ops.moments(tensor, axes=list(range(len(tensor.shape) - 1)))
+            mean, variance = (ops.convert_to_numpy(moment).astype("float64") for moment in moments)
+            sums[name] = sums.get(name, 0) + np.stack([mean, variance + mean**2]) * len(batch) / len(photos)
+    return {name: np.stack([mean, np.maximum(square - mean**2, 0)]) for name, (mean, square) in sums.items()}
