@@ -1,0 +1,124 @@
+import shutil
+
+import keras
+import numpy as np
+import pytest
+from conftest import noise, outputs, python, small_net
+
+import zoo
+import zoo_weights
+from zoo.layers import FLGC, labels_of
+from zoo.models import mobilenetv2, weight_files
+from zoo.models.registry import PRESETS
+
+FLAGSHIP = "mobilenetv2_flgc_g4"
+
+
+@pytest.mark.parametrize("name", zoo.list_models())
+def test_every_model_builds_and_returns_probabilities(name):
+    model = zoo.load(name, weights=None, input_size=32)
+    assert isinstance(model, keras.Model)
+    result = outputs(model, noise(2))
+    assert result.shape == (2, len(labels_of(model)))
+    np.testing.assert_allclose(result.sum(axis=1), 1, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", [name for name, preset in PRESETS.items() if preset.weights == "included"])
+def test_included_weights_have_a_full_card(name):
+    card = zoo_weights.card(name)
+    assert {"format", "sha256", "data", "recipe", "teacher", "licence", "measured"} <= card.keys()
+    assert card["sha256"] == weight_files.sha256(zoo_weights.FOLDER / f"{name}.npz")
+
+
+@pytest.mark.parametrize(
+    ("groups", "madds", "params"), [(1, 266.7, 2.191), (2, 156.9, 1.183), (4, 102.0, 0.679), (8, 74.5, 0.427)]
+)
+def test_cost_of_the_papers_networks(groups, madds, params):
+    cost = zoo.cost(mobilenetv2.backbone((32, 32), groups, small_images=True))
+    assert (round(cost.madds / 1e6, 1), round(cost.params / 1e6, 3)) == (madds, params)
+
+
+def test_cost_at_224_px():
+    dense, grouped = (zoo.cost(zoo.load(name, weights=None)) for name in ("mobilenetv2", FLAGSHIP))
+    assert (round(dense.madds / 1e6), round(grouped.madds / 1e6)) == (299, 181)
+    assert dense.total_params - dense.params == 1280 * 1000
+    assert dense.total_madds == zoo.cost(keras.applications.MobileNetV2(weights=None)).total_madds
+    assert f"{dense.total_madds:,}" in str(dense)
+
+
+def test_the_flagships_features_are_trained(shapes):
+    """Without any fitting, most drawn shapes lie nearest to one of their own kind. Chance is a quarter."""
+    photos = zoo.data.from_folder(shapes, 128)[0].photos
+    features = outputs(zoo.load(FLAGSHIP, include_top=False, input_size=128), photos.pixels()).mean(axis=(1, 2))
+    similarity = np.corrcoef(features) - np.eye(len(features))
+    assert np.mean(photos.labels[similarity.argmax(axis=1)] == photos.labels) > 0.7
+
+
+@pytest.mark.parametrize("reopened", [False, True])
+def test_classes_put_a_new_head_on_a_frozen_backbone(reopened, tmp_path):
+    model = zoo.load(FLAGSHIP, classes=["x", "y"], input_size=(32, 64))
+    if reopened:
+        model.save(tmp_path / "m.keras")
+        model = keras.saving.load_model(tmp_path / "m.keras")
+    assert (model.input_shape, labels_of(model)) == ((None, 32, 64, 3), ["x", "y"])
+    assert [tuple(weight.shape) for weight in model.trainable_weights] == [(1280, 2), (2,)]
+    model.trainable = True
+    assert {weight.name for weight in model.trainable_weights} == {"kernel", "bias", "gamma", "beta"}
+    assert len(model.trainable_weights) > 150
+    zoo.layers.set_learning(model, groups=True)
+    assert "filter_logits" in {weight.name for weight in model.trainable_weights}
+
+
+def test_without_the_top_it_ends_in_a_feature_map():
+    assert zoo.load(FLAGSHIP, include_top=False, input_size=64).output_shape == (None, 2, 2, 1280)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("mobilnetv2_flgc_g4", {}, "nearest names are mobilenetv2_flgc_g4"),
+        ("mobilenetv2_flgc_g7", {}, "no trained weights"),
+        (FLAGSHIP, {"weights": "imagenet"}, "pretrained"),
+        (FLAGSHIP, {"classes": 1}, "at least two"),
+        (FLAGSHIP, {"classes": ["a", "a"]}, "different labels"),
+        (FLAGSHIP, {"classes": "cat"}, "list of labels"),
+        (FLAGSHIP, {"classes": 2, "include_top": False}, "only one"),
+        (FLAGSHIP, {"input_size": 8}, "at least 32"),
+    ],
+)
+def test_bad_requests_name_the_cause(name, options, message):
+    with pytest.raises(zoo.ZooError, match=message):
+        zoo.load(name, **options)
+
+
+def test_damaged_weights_are_refused(tmp_path, monkeypatch):
+    shutil.copy(zoo_weights.FOLDER / f"{FLAGSHIP}.json", tmp_path)
+    (tmp_path / f"{FLAGSHIP}.npz").write_bytes((zoo_weights.FOLDER / f"{FLAGSHIP}.npz").read_bytes()[:-1])
+    monkeypatch.setattr(zoo_weights, "FOLDER", tmp_path)
+    with pytest.raises(zoo.ZooError, match="damaged"):
+        zoo.load(FLAGSHIP, classes=2)
+
+
+def test_no_network_is_an_error_and_not_random_weights(tmp_path):
+    code = "import zoo\ntry: zoo.load('mobilenetv2')\nexcept zoo.ZooError as error: print(error)"
+    assert "cannot download timm/mobilenetv2_100" in python(code, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
+
+
+def test_packed_weights_round_trip_and_hold_only_the_groups(tmp_path):
+    model, other, path = small_net(groups=3), small_net(groups=3), tmp_path / "w.npz"
+    weight_files.save_packed(model, path)
+    weight_files.load_packed(other, path, weight_files.sha256(path))
+    np.testing.assert_allclose(outputs(other, noise()), outputs(model, noise()), atol=2e-3)
+    assert np.load(path)["one_expand/kernel"].size == 16 * 48 // 3
+
+
+@pytest.mark.parametrize("imports", ["zoo, keras", "keras, zoo"])
+def test_a_saved_model_opens_in_a_new_process(imports, tmp_path):
+    model = small_net(labels=["2", "10", "é ü"])
+    model.save(tmp_path / "m.keras")
+    groups = [layer.get_groups()[0].tolist() for layer in model.layers if isinstance(layer, FLGC)]
+    code = f"""import sys, {imports}
+model = keras.saving.load_model(sys.argv[1])
+grouped = [layer for layer in model.layers if hasattr(layer, 'get_groups')]
+print(ascii(model.layers[-1].labels), [layer.get_groups()[0].tolist() for layer in grouped])"""
+    assert python(code, tmp_path / "m.keras").strip() == f"{('2', '10', 'é ü')!a} {groups}"

@@ -1,0 +1,90 @@
+import keras
+import numpy as np
+import pytest
+from conftest import small_net
+
+import zoo
+from zoo.data.shapes import draw_shapes
+from zoo.data.splitting import split_folder
+from zoo.evaluation import evaluate
+from zoo.runtime import KerasRunner, open_runner
+from zoo.training import fine_tuning
+from zoo.training.head import fit_head
+from zoo.training.transfer import train_classifier
+
+
+def test_the_five_lines_of_the_readme(shapes, tmp_path):
+    train, val = zoo.data.from_folder(shapes, size=224)
+    model = zoo.load("mobilenetv2_flgc_g4", classes=train.class_names)
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    history = model.fit(train, validation_data=val, epochs=5).history
+    zoo.export(model, tmp_path / "model.tflite")
+
+    runner = open_runner(tmp_path / "model.tflite")
+    assert runner.labels == train.class_names
+    assert evaluate(runner, val.photos).accuracy == history["val_accuracy"][-1] > 0.8
+
+
+def test_fine_tuning_in_small_batches_computes_the_same_in_training_and_validation(shapes):
+    train, val = zoo.data.from_folder(shapes, size=64, batch_size=4)
+    model = zoo.load("mobilenetv2_flgc_g4", classes=train.class_names, input_size=64)
+    model.trainable = True
+    stem = model.get_layer("stem").kernel.numpy()
+    fixed = [weight.numpy() for weight in model.non_trainable_weights]
+    model.compile(keras.optimizers.Adam(1e-4), "sparse_categorical_crossentropy", metrics=["accuracy"])
+    history = model.fit(train, validation_data=val, epochs=5, verbose=0).history
+    assert history["val_accuracy"][-1] > history["accuracy"][-1] - 0.2 > 0.6
+    assert not np.array_equal(model.get_layer("stem").kernel.numpy(), stem)
+    assert all(np.array_equal(a, b.numpy()) for a, b in zip(fixed, model.non_trainable_weights, strict=True))
+    np.testing.assert_allclose(model(val[0][0], training=True), model(val[0][0]), atol=1e-6)
+
+
+def test_a_rare_class_is_not_ignored():
+    rng = np.random.default_rng(0)
+    labels = np.repeat([0, 1], [400, 20])
+    head = fit_head((rng.normal(size=(420, 2)) + 1.5 * labels[:, None]).astype("float32"), labels, 2, 1.0)
+    assert (head(rng.normal(size=(500, 2)) + 1.5).argmax(axis=1) == 1).mean() > 0.75
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("more shapes")
+    draw_shapes(folder, 70)
+    return split_folder(folder, 32)
+
+
+def run(photos, **options):
+    keras.utils.set_random_seed(0)
+    return train_classifier(small_net(), *photos, epochs=3, **options)
+
+
+def test_an_interrupted_run_resumes_after_its_last_finished_epoch(photos, tmp_path, monkeypatch):
+    save, checkpoint = fine_tuning.save_checkpoint, tmp_path / "m.checkpoint"
+
+    def save_and_stop(*args):
+        save(*args)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(fine_tuning, "save_checkpoint", save_and_stop)
+        run(photos, checkpoint=checkpoint)
+    resumed, whole = run(photos, checkpoint=checkpoint)[1], run(photos)[1]
+    assert (resumed.resumed_after, whole.resumed_after) == (1, 0)
+    assert [p.val_loss for p in resumed.fine_tuning] == pytest.approx([p.val_loss for p in whole.fine_tuning], rel=1e-3)
+    assert run(photos, checkpoint=checkpoint, seed=1)[1].resumed_after == 0
+
+
+def test_validation_photos_change_nothing_in_the_model(photos):
+    train, val = photos
+    (model, history), (other, _) = run(photos), run((train, val.sample(3)))
+    for ours, theirs in zip(model.get_weights(), other.get_weights(), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    last = (history.fine_tuning if history.fine_tuned else history.head)[-1]
+    assert evaluate(KerasRunner(model), val).accuracy == pytest.approx(last.val_accuracy)
+
+
+def test_fine_tuning_that_hurts_is_dropped(photos, monkeypatch):
+    monkeypatch.setattr(fine_tuning, "_RATE", 30.0)
+    model, history = run(photos)
+    assert not history.fine_tuned
+    assert evaluate(KerasRunner(model), photos[1]).accuracy == pytest.approx(history.head[-1].val_accuracy)

@@ -1,0 +1,76 @@
+"""The arguments of each command."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from zoo.models.registry import DEFAULT_MODEL
+
+_BUILDABLE = "a zoo name or a .keras file"
+_RUNNABLE = "a zoo name, or a .keras, .tflite or .onnx file"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"expected at least {least}, received {text}")
+        return int(text)
+
+    return integer
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(prog="zoo", description="Small, fast image models for phones.")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+        sub.add_argument("--json", action="store_true", help="print the result as JSON")
+        sub.add_argument("--debug", action="store_true", help="show tracebacks and the libraries' logs")
+        return sub
+
+    sub = command("demo", "train, export, verify and time a model on made-up photos")
+    sub.add_argument("-o", "--output", type=Path, default=Path("zoo-demo"), help="a folder (default: %(default)s)")
+
+    command("list", "list the models and their weights")
+
+    sub = command("train", "train a classifier on a folder of photos and export it")
+    sub.add_argument("photos", type=Path, help="a folder with one subfolder for each class")
+    sub.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        help="a .tflite or .onnx file; a .keras and an .html go beside it",
+    )
+    sub.add_argument("--model", default=DEFAULT_MODEL, help=f"{_BUILDABLE} to start from (default: %(default)s)")
+    sub.add_argument("--int8", action="store_true", help="quantise the file, calibrated on the training photos")
+    sub.add_argument("--size", type=_at_least(32), help="the side of a zoo model's input, in pixels")
+    sub.add_argument("--epochs", type=_at_least(0), help="of fine-tuning; 0 trains the head alone (default: by size)")
+    sub.add_argument("--seed", type=_at_least(0), default=0, help="for the split and the training (default: 0)")
+
+    sub = command("predict", "name what is in photos")
+    sub.add_argument("model", help=_RUNNABLE)
+    sub.add_argument("images", nargs="+", type=Path, help="photos, or folders of them")
+    sub.add_argument("--top", type=_at_least(1), default=5, help="labels for each photo (default: %(default)s)")
+
+    sub = command("eval", "measure accuracy on a folder of photos")
+    sub.add_argument("model", help=_RUNNABLE)
+    sub.add_argument("photos", type=Path, help="a folder with one subfolder for each class")
+
+    sub = command("export", "write a model as a verified .tflite or .onnx file")
+    sub.add_argument("model", help=_BUILDABLE)
+    sub.add_argument("-o", "--output", type=Path, required=True, help="a .tflite or .onnx file")
+    sub.add_argument("--int8", type=Path, metavar="PHOTOS", help="quantise the file, calibrated on these photos")
+
+    sub = command("bench", "time models in LiteRT, turn about, against the first")
+    sub.add_argument("models", nargs="+", help="zoo names, or .keras or .tflite files")
+    sub.add_argument("--rounds", type=_at_least(1), default=50, help="turns for each model (default: %(default)s)")
+    sub.add_argument("--threads", type=_at_least(1), default=1, help="(default: %(default)s)")
+    return top

@@ -1,0 +1,141 @@
+"""One function for each command. It returns the result as data for `--json`, and as text."""
+
+import tempfile
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import zoo
+import zoo_weights
+from zoo.benchmark import benchmark
+from zoo.data.folders import find_photos
+from zoo.data.images import read_image
+from zoo.data.shapes import draw_shapes
+from zoo.errors import ZooError
+from zoo.evaluation import class_labels, evaluate_folder
+from zoo.files import check_export_path
+from zoo.models.registry import PRESETS
+from zoo.progress import progress
+from zoo.runtime import open_keras, open_runner, photo_size
+from zoo.training.job import train_from_folder
+
+Result = tuple[Any, str]
+
+
+def run_list(args: Namespace) -> Result:
+    models = [
+        {
+            "name": preset.name,
+            "description": preset.description,
+            "input_size": preset.input_size,
+            "weights": preset.weights,
+            "measured": (zoo_weights.card(preset.name) or {}).get("measured"),
+        }
+        for preset in PRESETS.values()
+    ]
+    rows = [(m["name"], f"{m['input_size']} px", m["weights"] or "none", m["description"]) for m in models]
+    return models, _table([("name", "input", "trained weights", "description"), *rows])
+
+
+def run_train(args: Namespace) -> Result:
+    options = {name: getattr(args, name) for name in ("model", "size", "int8", "epochs", "seed")}
+    summary = train_from_folder(args.photos, args.output, **options)
+    return summary, _training_text(summary)
+
+
+def run_predict(args: Namespace) -> Result:
+    paths = [photo for path in args.images for photo in (find_photos(path) if path.is_dir() else [path])]
+    if not paths:
+        raise ZooError(f"{args.images[0]} has no photos")
+    runner = open_runner(args.model)
+    labels, results, lines = class_labels(runner), [], []
+    for path in progress(paths, "predicting"):
+        scores = runner(read_image(path, photo_size(runner))[None])[0]
+        best = np.argsort(-scores, kind="stable")[: args.top]
+        results.append({"path": str(path), "top": [{"label": labels[i], "score": float(scores[i])} for i in best]})
+        lines.append(f"{path}: " + ", ".join(f"{labels[i]} {scores[i]:.1%}" for i in best))
+    return results, "\n".join(lines)
+
+
+def run_eval(args: Namespace) -> Result:
+    evaluation = evaluate_folder(open_runner(args.model), args.photos)
+    classes = [asdict(score) for score in evaluation.by_class if score.photos]
+    count, accuracy = len(evaluation.photos), evaluation.accuracy
+    result = {"photos": count, "accuracy": accuracy, "top5": evaluation.top(5), "classes": classes}
+    return result, f"{_class_table(classes)}\n\naccuracy {accuracy:.1%} on {count} photos"
+
+
+def run_export(args: Namespace) -> Result:
+    check_export_path(args.output, args.int8 is not None)
+    exported = zoo.export(open_keras(args.model), args.output, int8=args.int8, verbose=False)
+    return asdict(exported), str(exported)
+
+
+def run_bench(args: Namespace) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [
+            model if model.lower().endswith(".tflite") else _export_quietly(open_keras(model), folder, index)
+            for index, model in enumerate(args.models)
+        ]
+        return _timings(args.models, paths, args.rounds, args.threads)
+
+
+def run_demo(args: Namespace) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        draw_shapes(Path(folder, "photos"), 40)
+        summary = train_from_folder(Path(folder, "photos"), args.output / "shapes.tflite")
+        # Random weights take as long to run as trained ones, and need no download.
+        dense = _export_quietly(zoo.load("mobilenetv2", classes=len(summary["classes"]), weights=None), folder, 0)
+        timings, text = _timings(["dense MobileNetV2", summary["output"]], [dense, summary["output"]], 30, 1)
+    closing = "With your own photos: zoo train PHOTOS -o model.tflite"
+    return summary | {"bench": timings}, f"{_training_text(summary)}\n\n{text}\n\n{closing}"
+
+
+def _export_quietly(model: Any, folder: str, index: int) -> str:
+    return zoo.export(model, Path(folder, f"{index}.tflite"), verbose=False).path
+
+
+def _timings(names: Sequence[str], paths: Sequence[str], rounds: int, threads: int) -> Result:
+    pairs = list(zip(names, benchmark(paths, rounds, threads), strict=True))
+    rows = [
+        (
+            name,
+            f"{t.bytes / 1e6:.2f}",
+            f"{t.milliseconds:.2f}",
+            f"{t.speedup:.2f}x",
+            f"{t.speedup_low:.2f}-{t.speedup_high:.2f}",
+        )
+        for name, t in pairs
+    ]
+    text = _table([("model", "MB", "ms", "speed", "10th-90th percentile"), *rows])
+    return [{"model": name} | asdict(timing) for name, timing in pairs], text
+
+
+def _training_text(summary: dict[str, Any]) -> str:
+    accuracy = f"{summary['accuracy']:.1%}"
+    if summary["int8"]:
+        accuracy = f"float {summary['float_accuracy']:.1%}, int8 {accuracy}"
+    latency = f", {summary['milliseconds']:.1f} ms here" if summary["milliseconds"] else ""
+    return (
+        f"{_class_table(summary['classes'])}\n\n"
+        f"accuracy {accuracy} on {summary['val_photos']} validation photos\n"
+        f"{summary['output']}: verified, {summary['bytes'] / 1e6:.2f} MB{latency}, "
+        f"needs {summary['oldest_runtime']} or later\n"
+        f"Keras model: {summary['keras']}\nreport: {summary['report']}"
+    )
+
+
+def _class_table(classes: list[dict[str, Any]]) -> str:
+    rows = [
+        (c["label"], c["photos"], "not measured" if c["accuracy"] is None else f"{c['accuracy']:.1%}") for c in classes
+    ]
+    return _table([("class", "photos", "accuracy"), *rows])
+
+
+def _table(rows: Sequence[Sequence[Any]]) -> str:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in rows)

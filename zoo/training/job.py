@@ -1,0 +1,83 @@
+"""The whole of `zoo train`: from a folder to a verified file, a Keras model and a report."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import zoo_weights
+from zoo.benchmark import benchmark
+from zoo.data.folders import find_classes, find_split
+from zoo.data.splitting import split_folder
+from zoo.errors import ZooError
+from zoo.evaluation import evaluate
+from zoo.files import check_export_path, check_writable, replacing
+from zoo.models.registry import DEFAULT_MODEL, PRESETS
+from zoo.runtime import KerasRunner, open_keras, open_runner, photo_size
+
+from .report import render_report
+
+
+def train_from_folder(
+    folder: Path,
+    output: Path,
+    *,
+    model: str = DEFAULT_MODEL,
+    size: int | None = None,
+    int8: bool = False,
+    epochs: int | None = None,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Returns the figures of the run. No earlier output is replaced until all three new ones are ready."""
+    check_export_path(output, int8)
+    keras_path, report_path, checkpoint = (output.with_suffix(suffix) for suffix in (".keras", ".html", ".checkpoint"))
+    for path in (keras_path, report_path, checkpoint):
+        check_writable(path)
+    classes = find_classes(find_split(folder)[0])
+
+    from zoo.exporting import export
+
+    from .transfer import train_classifier
+
+    base = open_keras(model, size)
+    runner = KerasRunner(base)
+    pretrained = any(runner.labels == zoo_weights.labels(preset.labels) for preset in PRESETS.values())
+    if not pretrained and (lost := [label for label in runner.labels or () if label not in classes]):
+        raise ZooError(
+            f"{folder} has no photos of {', '.join(lost)}, which {model} would forget: "
+            f"add them, or start from a zoo model"
+        )
+    train, val = split_folder(folder, photo_size(runner), seed=seed)
+    trained, history = train_classifier(base, train, val, epochs=epochs, seed=seed, checkpoint=checkpoint)
+
+    with (
+        replacing(output) as draft,
+        replacing(keras_path) as keras_draft,
+        replacing(report_path) as report_draft,
+    ):
+        trained.save(keras_draft)
+        exported = export(trained, draft, int8=train if int8 else None, verbose=False)
+        evaluation = evaluate(open_runner(draft), val)
+        summary = {
+            "output": str(output),
+            "keras": str(keras_path),
+            "report": str(report_path),
+            "model": model,
+            "seed": seed,
+            "train_photos": len(train),
+            "val_photos": len(val),
+            "fine_tuned": history.fine_tuned,
+            "resumed_after_epoch": history.resumed_after,
+            "int8": int8,
+            "accuracy": evaluation.accuracy,
+            "float_accuracy": (evaluate(KerasRunner(trained), val) if int8 else evaluation).accuracy,
+            "classes": [asdict(score) for score in evaluation.by_class],
+            "bytes": exported.bytes,
+            "milliseconds": benchmark([draft], 10)[0].milliseconds if output.suffix.lower() == ".tflite" else None,
+            "oldest_runtime": exported.oldest_runtime,
+        }
+        page = render_report(
+            summary | {"file": output.name, "model": Path(model).name}, history, evaluation, train.labels
+        )
+        report_draft.write_text(page, "utf-8", "replace")
+    checkpoint.unlink(missing_ok=True)
+    return summary
