@@ -3,7 +3,8 @@
 from .flgc import FLGC
 from .normalization import BatchNorm
 from .probabilities import Probabilities, labels_of
+from .sparsity import StructuredSparsity
 from .switches import set_learning
 from .transfer_model import TransferModel
 
-__all__ = ["FLGC", "BatchNorm", "Probabilities", "TransferModel", "labels_of", "set_learning"]
+__all__ = ["FLGC", "BatchNorm", "Probabilities", "StructuredSparsity", "TransferModel", "labels_of", "set_learning"]

@@ -58,7 +58,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--teacher", default="mobilenetv2")
     parser.add_argument("--steps", type=int, default=19_000)
-    parser.add_argument("--full-size-share", type=float, default=0.08, help="the last steps, which run at 224 px")
+    parser.add_argument("--full-size-share", type=float, default=0.184, help="the last steps, which run at 224 px")
     parser.add_argument("--rate", type=float, default=0.02)
     parser.add_argument("--reuse", type=int, default=4)
     parser.add_argument("--check-every", type=int, default=2000)

@@ -12,8 +12,7 @@ import tensorflow as tf
 
 import zoo
 from zoo.cli import main as command
-from zoo.graph import Graph, Node
-from zoo.graph.core import Tensor
+from zoo.graph import Graph, Node, Tensor
 from zoo.layers import FLGC
 
 FLAGSHIP = "mobilenetv2_flgc_g4"

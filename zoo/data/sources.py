@@ -26,6 +26,12 @@ class Images:
     def __len__(self) -> int:
         return len(self.source)
 
+    def sample(self, count: int) -> "Images":
+        """Up to `count` of the images, in a fixed shuffled order."""
+        chosen = np.random.default_rng(0).permutation(len(self))[:count]
+        source = self.source[chosen] if isinstance(self.source, np.ndarray) else self.source.subset(chosen)
+        return Images(source, None if self.classes is None else self.classes[chosen], self.size)
+
     def pixels(self, chosen: np.ndarray) -> np.ndarray:
         if isinstance(self.source, np.ndarray):
             return self.source[chosen].astype("float32")
@@ -40,6 +46,8 @@ def as_images(data: Any, shape: tuple[int, ...], most: int | None = None) -> Ima
 
     Of a folder that is already split, only the training part is read. `shape` is one image's.
     """
+    if len(shape) != 3 or None in shape:
+        raise ZooError(f"expected a model that takes images of a fixed size, but its input is {shape}")
     size = (shape[0], shape[1])
     data = getattr(data, "photos", data)
     if isinstance(data, str | os.PathLike):

@@ -42,7 +42,7 @@ def inference_function(model: keras.Model, batch: int | None) -> tuple[Any, tf.T
             return RowRescaling(op.scale, op.offset, name=node.name)(inputs[0])
         return node.call(inputs)
 
-    lowered = Graph(Lowering(fold(model), NativeGroupConv).model).rebuild(visit)
+    lowered = Graph(Lowering(fold(model), NativeGroupConv, share_opaque=True).model).rebuild(visit)
     spec = tf.TensorSpec((batch, *lowered.input_shape[1:]), tf.float32, name="image")
     return (
         tf.function(lambda image: lowered(image, training=False), input_signature=[spec], autograph=False),

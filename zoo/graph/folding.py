@@ -7,9 +7,9 @@ import numpy as np
 from keras import layers
 
 from zoo_layers import FLGC
+from zoo_layers.graph import Graph, Node, Tensor, remake
 
 from .channels import NORMALISATIONS, Role, role
-from .core import Graph, Node, Tensor, remake
 
 
 def foldable(graph: Graph) -> dict[Node, Node]:

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from .core import Tensor
+from zoo_layers.graph import Tensor
 
 
 class GroupConv(keras.layers.Conv2D):

@@ -1,12 +1,9 @@
 """Turning masked FLGC layers into real grouped convolutions.
 
-A *layout* lists, for each position on a tensor's channel axis, the original channel that lies
-there, or `PAD`. Each space gets the layout that its grouped layers like best, and the layers around
-have their weights permuted to match. What is left before a grouped layer is nothing, a shuffle,
-or one merged reordering.
+Each space gets the layout that its grouped layers like best, and the layers around have their weights
+permuted to match. What is left before a grouped layer is nothing, a shuffle, or one merged reordering.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -14,36 +11,32 @@ import numpy as np
 from keras import layers
 
 from zoo_layers import FLGC
+from zoo_layers.graph import Graph, Node, Tensor
 
-from .channels import Role, Space, find_spaces, role
-from .core import Graph, Node, Tensor, remake
+from .channels import Space, ends_across_channels, find_spaces
 from .grouped import GroupConv, Reorder
+from .relayout import PAD, Relayout, take
 
-PAD = -1
 _CONV_SETTINGS = ("kernel_size", "strides", "padding", "dilation_rate", "activation", "use_bias")
 
 
-class Lowering:
+class Lowering(Relayout):
     """`model` computes what the given model does, with `conv` in place of every grouped layer.
 
     Attributes:
-        layouts: by node name, the layout of its tensor in `model`.
-        sources: by node name, for each weight of its layer in `model`, the flat index of every
-            element in the original weight, or `PAD`.
         grouped: by the name of each layer that replaces an FLGC layer, the name of that layer and
             the layouts that the new one reads and writes.
     """
 
-    def __init__(self, model: keras.Model, conv: type[GroupConv] = GroupConv) -> None:
+    def __init__(self, model: keras.Model, conv: type[GroupConv] = GroupConv, share_opaque: bool = False) -> None:
         graph = Graph(model)
         self._conv = conv
         self._groups = {node: _live_groups(node.op) for node in graph.nodes.values() if type(node.op) is FLGC}
         spaces = find_spaces(graph)
         chosen = {space: self._choose_layout(space) for space in set(spaces.values())}
-        self.layouts = {node.name: chosen[space] for node, space in spaces.items()}
-        self.sources: dict[str, list[np.ndarray]] = {}
+        super().__init__({node.name: chosen[space] for node, space in spaces.items()}, share_opaque)
         self.grouped: dict[str, tuple[str, np.ndarray, np.ndarray]] = {}
-        self.model = graph.rebuild(self._visit)
+        self.model = graph.rebuild(self.visit)
 
     def _choose_layout(self, space: Space) -> np.ndarray:
         natural = np.arange(space.width or 0)
@@ -54,27 +47,15 @@ class Lowering:
         order = np.argsort(read[0], kind="stable") if read else natural
         return _blocks((written + read)[0], order).ravel() if written or read else natural
 
-    def _visit(self, node: Node, inputs: list[Tensor]) -> Tensor:
+    def visit(self, node: Node, inputs: list[Tensor]) -> Tensor:
         if node in self._groups:
             return self._lower_flgc(node, inputs[0])
         if type(node.op) is layers.Conv2D and node.op.groups > 1 and node.op.data_format == "channels_last":
             layer = self._grouped_like(node, node.op.filters, node.op.groups, name=node.name)
             output = layer(inputs[0])
-            layer.set_weights(self._move_weights(node, lambda index: index))
+            layer.set_weights(self.move_weights(node, lambda index: index))
             return output
-        if not getattr(node.op, "weights", None):
-            return node.call(inputs)
-        if role(node) is Role.OPAQUE:
-            return remake(node, inputs, self._move_weights(node, lambda index: index))
-        before, after = self.layouts[node.inputs[0].name], self.layouts[node.name]
-        if role(node) is Role.KEEPS:
-            weights = self._move_weights(node, lambda index: _take(index, after, axis=-2 if index.ndim > 1 else 0))
-            return remake(node, inputs, weights)
-        weights = self._move_weights(
-            node,
-            lambda index: _take(_take(index, before, axis=-2) if index.ndim > 1 else index, after, axis=-1),
-        )
-        return remake(node, inputs, weights, **{"units" if type(node.op) is layers.Dense else "filters": len(after)})
+        return super().visit(node, inputs)
 
     def _lower_flgc(self, node: Node, tensor: Tensor) -> Tensor:
         channel_groups, filter_groups = self._groups[node]
@@ -86,7 +67,7 @@ class Lowering:
         if shuffle is None:
             tensor = Reorder(_positions(reads.ravel(), before), name=f"{node.name}_gather")(tensor)
         # An activation that looks across channels, such as softmax, must wait until they are in order.
-        late_activation = role(node) is Role.OPAQUE
+        late_activation = ends_across_channels(node)
         in_place = np.array_equal(writes.ravel(), after) and not late_activation
         name = node.name if in_place else f"{node.name}_grouped"
         activation = None if late_activation else node.op.activation
@@ -95,11 +76,11 @@ class Lowering:
 
         def move(index: np.ndarray) -> np.ndarray:
             if index.ndim == 1:
-                return _take(index, writes.ravel(), axis=0)
+                return take(index, writes.ravel(), axis=0)
             pairs = zip(reads, writes, strict=True)
-            return np.concatenate([_take(_take(index, r, axis=2), w, axis=3) for r, w in pairs], axis=3)
+            return np.concatenate([take(take(index, r, axis=2), w, axis=3) for r, w in pairs], axis=3)
 
-        layer.set_weights(self._move_weights(node, move, count=len(layer.weights)))
+        layer.set_weights(self.move_weights(node, move, count=len(layer.weights)))
         self.sources[name] = self.sources.pop(node.name)
         self.grouped[name] = (node.name, reads.ravel() if shuffle is None else before, writes.ravel())
         if in_place:
@@ -110,13 +91,6 @@ class Lowering:
     def _grouped_like(self, node: Node, filters: int, groups: int, **changes: Any) -> GroupConv:
         settings = {key: getattr(node.op, key) for key in _CONV_SETTINGS}
         return self._conv(int(filters), groups=int(groups), **settings | changes)
-
-    def _move_weights(
-        self, node: Node, move: Callable[[np.ndarray], np.ndarray], count: int | None = None
-    ) -> list[np.ndarray]:
-        weights = node.op.get_weights()[:count]
-        sources = self.sources[node.name] = [move(np.arange(w.size).reshape(w.shape)) for w in weights]
-        return [np.where(index == PAD, 0, w.ravel()[index]) for w, index in zip(weights, sources, strict=True)]
 
 
 def _live_groups(layer: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -150,9 +124,3 @@ def _positions(wanted: np.ndarray, layout: np.ndarray) -> np.ndarray:
     """Where each wanted channel lies in `layout`. Padding may come from anywhere: its weights are zero."""
     position = {channel: index for index, channel in enumerate(layout)}
     return np.array([position.get(channel, 0) for channel in wanted])
-
-
-def _take(index: np.ndarray, layout: np.ndarray, axis: int) -> np.ndarray:
-    """`np.take`, where `PAD` in the layout gives `PAD`."""
-    padding = np.full_like(np.take(index, [0], axis), PAD)
-    return np.take(np.concatenate([index, padding], axis), layout, axis)

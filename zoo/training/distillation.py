@@ -13,7 +13,7 @@ from keras import layers, ops
 from zoo.errors import ZooError
 from zoo.graph import Graph, Node
 from zoo.graph.folding import fold, foldable
-from zoo.graph.lowering import PAD
+from zoo.graph.relayout import PAD
 from zoo_layers import Probabilities
 
 from .checkpoints import restore_checkpoint, save_checkpoint

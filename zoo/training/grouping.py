@@ -6,23 +6,22 @@ from scipy.optimize import linear_sum_assignment
 
 from zoo.graph import Graph, Node
 from zoo.graph.channels import Space, find_spaces
-from zoo_layers import FLGC
 
 _MOST_ROUNDS = 20
 
 
 def choose_groups(model: keras.Model, variances: dict[str, np.ndarray], seed: int = 0, tries: int = 4) -> float:
-    """Set the groups of every FLGC layer to keep as much of its kernel's effect as they can.
+    """Set the groups of FLGC layers to keep as much of their kernels' effect as they can.
 
     A weight's effect is its square times the variance of its input channel, which `variances`
-    gives by layer name. Returns the mean share of a filter's effect that stays inside its group.
+    gives for each layer to set, by name. Returns the mean share of a filter's effect that stays inside its group.
 
     Channels that one grouped layer writes and one reads are dealt evenly over all pairs of their
     groups, which lowers to a shuffle. Channels that more layers share, as along a chain of residual
     blocks, have one grouping for all of them, which needs no reordering.
     """
     graph = Graph(model)
-    effects = {node: _effect(node, variances[node.name]) for node in graph.nodes.values() if type(node.op) is FLGC}
+    effects = {node: _effect(node, variances[node.name]) for node in graph.nodes.values() if node.name in variances}
     spaces = list(dict.fromkeys(find_spaces(graph).values()))
     rng = np.random.default_rng(seed)
     best = max((_Search(effects, spaces, rng) for _ in range(tries)), key=_Search.converge)

@@ -10,11 +10,11 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from zoo.graph import Graph, Node
-from zoo.graph.core import Tensor
+from zoo.graph import Graph, Node, Tensor
 from zoo.graph.folding import by_filter, fold, foldable
 from zoo.graph.grouped import GroupConv
-from zoo.graph.lowering import PAD, Lowering
+from zoo.graph.lowering import Lowering
+from zoo.graph.relayout import PAD
 
 from .soap import Geometry
 from .statistics import channel_moments

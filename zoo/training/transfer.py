@@ -48,7 +48,7 @@ def train_classifier(
     pooling, tail = trainee.graph.rebuild(inputs=start, outputs=["pool"]), trainee.graph.rebuild(inputs=start)
 
     held = hold_out(train, min(_TUNING_SHARE, _MOST_TUNING_PHOTOS / len(train)), seed + 1)
-    can_tune = min(held.sum(), (~held).sum() / 4) >= _FEWEST_TUNING_PHOTOS
+    can_tune = held.sum() >= _FEWEST_TUNING_PHOTOS and held.mean() <= 2 * _TUNING_SHARE
     fitting = Activations(front, train.subset(~held) if can_tune else train, mirrored=True)
     watched = Activations(front, val)
     features = np.concatenate([fitting.through(pooling, view) for view in range(2)])

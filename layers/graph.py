@@ -7,8 +7,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from zoo.errors import ZooError
-
 Tensor = Any
 Shape = tuple[Any, ...]
 
@@ -45,7 +43,7 @@ class Graph:
 
     def __init__(self, model: keras.Model) -> None:
         if not _has_graph(model):
-            raise ZooError(
+            raise ValueError(
                 f"{model.name} has no layer graph: build it with the Functional or Sequential API from a keras.Input"
             )
         self.name = model.name
@@ -133,6 +131,8 @@ def remake(node: Node, inputs: list[Tensor], weights: Sequence[np.ndarray] | Non
     layer = type(node.op).from_config(node.op.get_config() | {"name": node.name} | changes)
     output = node.call(inputs, layer)
     layer.set_weights(node.op.get_weights() if weights is None else weights)
+    if isinstance(layer, keras.layers.Normalization):
+        layer.finalize_state()
     return output
 
 
