@@ -1,7 +1,9 @@
 import json
 import shutil
 
+import cv2
 import keras
+import numpy as np
 import pytest
 from conftest import python
 
@@ -88,6 +90,29 @@ def test_list_says_which_models_have_weights(command):
     ]
 
 
+def test_inspect_counts_zeros_and_draws_pictures(trained, command, tmp_path):
+    model = keras.saving.load_model(trained / "m.keras")
+    model.get_layer("stem").kernel.assign(model.get_layer("stem").kernel * (np.arange(32) >= 8))
+    model.save(tmp_path / "m.keras")
+    result = command("inspect", tmp_path / "m.keras", "-o", tmp_path, "--photo", trained / "photos/2/0.jpg")
+    assert result["total"]["madds"] == zoo.cost(model).total_madds
+    assert result["layers"][0]["zeros"] == np.mean(model.get_layer("stem").kernel.numpy() == 0) >= 0.25
+    assert sorted(path.stem for path in tmp_path.glob("*.png")) == ["feature_maps", "groups", "kernels"]
+    assert (zoo.data.read_image(tmp_path / "kernels.png")[2:66, 2:66] == 127).all()
+
+
+def test_camera_labels_each_frame_of_a_video(trained, command, tmp_path):
+    writer = cv2.VideoWriter(str(tmp_path / "in.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 10, (160, 160))
+    for name in ["2/1.jpg"] * 3 + ["10/3.jpg"] * 2:
+        writer.write(cv2.imread(str(trained / "photos" / name)))
+    writer.release()
+    result = command("camera", trained / "m.tflite", "--source", tmp_path / "in.mp4", "-o", tmp_path / "out.mp4")
+    assert result["labels"] == {"2": 3, "10": 2}
+    before, after = (cv2.VideoCapture(str(tmp_path / name)).read()[1].astype(int) for name in ("in.mp4", "out.mp4"))
+    change = np.abs(after - before)
+    assert change[:36, :70].mean() > 5 * change[60:].mean()
+
+
 def test_demo(command, tmp_path):
     result = command("demo", "-o", tmp_path)
     assert result["accuracy"] > 0.85
@@ -120,12 +145,17 @@ print({"tensorflow", "keras"} & set(sys.modules))"""
         ("predict junk.tflite photos", "LiteRT cannot run"),
         ("predict junk.keras photos", "not a Keras model"),
         ("eval m.tflite single", "no label for the folders only"),
+        ("camera m.tflite", "no screen"),
+        ("camera m.tflite --source 97 -o out.mp4", "no camera 97"),
+        ("camera m.tflite --source junk.keras -o out.mp4", "not a video"),
         ("export m.tflite -o n.tflite", "a .keras file"),
     ],
 )
 def test_errors_are_one_line_before_any_training(args, message, trained, tmp_path, monkeypatch, capfd):
     shutil.copytree(trained, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DISPLAY", "")
+    monkeypatch.setenv("WAYLAND_DISPLAY", "")
     monkeypatch.delattr(transfer, "Trainee")
     (tmp_path / "empty").mkdir()
     shutil.copytree("photos/2", "single/only")

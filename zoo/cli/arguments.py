@@ -73,4 +73,14 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("models", nargs="+", help="zoo names, or .keras or .tflite files")
     sub.add_argument("--rounds", type=_at_least(1), default=50, help="turns for each model (default: %(default)s)")
     sub.add_argument("--threads", type=_at_least(1), default=1, help="(default: %(default)s)")
+
+    sub = command("inspect", "show a model's cost and sparsity by layer, and draw what it learned")
+    sub.add_argument("model", help=_BUILDABLE)
+    sub.add_argument("-o", "--output", type=Path, help="a folder for pictures of the first kernels and the groups")
+    sub.add_argument("--photo", type=Path, help="with -o, also draw the first feature maps of this photo")
+
+    sub = command("camera", "draw the class name and frame rate on a camera's picture or a video")
+    sub.add_argument("model", help=_RUNNABLE)
+    sub.add_argument("--source", default="0", help="a camera's number or a video file (default: %(default)s)")
+    sub.add_argument("-o", "--output", type=Path, help="write an .mp4 file in place of showing a window")
     return top

@@ -12,15 +12,16 @@ import numpy as np
 import zoo
 import zoo_weights
 from zoo.benchmark import benchmark
+from zoo.camera import watch
 from zoo.data.folders import find_photos
 from zoo.data.images import read_image
 from zoo.data.shapes import draw_shapes
 from zoo.errors import ZooError
 from zoo.evaluation import class_labels, evaluate_folder
-from zoo.files import check_export_path
+from zoo.files import check_export_path, replacing
 from zoo.models.registry import PRESETS
 from zoo.progress import progress
-from zoo.runtime import open_keras, open_runner, photo_size
+from zoo.runtime import KerasRunner, open_keras, open_runner, photo_size
 from zoo.training.job import train_from_folder
 
 Result = tuple[Any, str]
@@ -93,6 +94,34 @@ def run_demo(args: Namespace) -> Result:
         timings, text = _timings(["dense MobileNetV2", summary["output"]], [dense, summary["output"]], 30, 1)
     closing = "With your own photos: zoo train PHOTOS -o model.tflite"
     return summary | {"bench": timings}, f"{_training_text(summary)}\n\n{text}\n\n{closing}"
+
+
+def run_inspect(args: Namespace) -> Result:
+    if args.photo and not args.output:
+        raise ZooError("--photo needs -o FOLDER, for its picture")
+    model = open_keras(args.model)
+    from zoo.inspection import layer_table, pictures
+
+    rows, written = layer_table(model), []
+    photo = read_image(args.photo, photo_size(KerasRunner(model))) if args.photo else None
+    for name, picture in (pictures(model, photo) if args.output else {}).items():
+        written.append(str(args.output / f"{name}.png"))
+        with replacing(written[-1]) as draft:
+            picture.save(draft)
+    madds, params = (sum(row[key] for row in rows) for key in ("madds", "params"))
+    total = {"madds": madds, "params": params, "zeros": sum(r["zeros"] * r["params"] for r in rows) / max(1, params)}
+    lines = [
+        (row["name"], row["kind"], f"{row['madds']:,}", f"{row['params']:,}", f"{row['zeros']:.1%}")
+        for row in (*rows, {"name": "total", "kind": "", **total})
+    ]
+    text = "\n".join([_table([("layer", "kind", "MAdds", "parameters", "zeros"), *lines]), *written])
+    return {"layers": rows, "total": total, "pictures": written}, text
+
+
+def run_camera(args: Namespace) -> Result:
+    source = int(args.source) if args.source.isdecimal() else Path(args.source)
+    result = watch(open_runner(args.model), source, args.output)
+    return result, f"{result['frames']} frames, {result['frames_per_second']:.0f} a second"
 
 
 def _export_quietly(model: Any, folder: str, index: int) -> str:
