@@ -16,7 +16,7 @@ from zoo.runtime import KerasRunner, open_runner
 
 from . import verification
 
-_CALIBRATION_PHOTOS, _CHECKING_PHOTOS = 200, 300
+_CALIBRATION_PHOTOS, _CHECKING_PHOTOS = 100, 300
 
 
 @dataclass(frozen=True)

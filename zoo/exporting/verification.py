@@ -29,7 +29,8 @@ class Int8Check:
     def __str__(self) -> str:
         if self.float_accuracy is None:
             return f"int8 fidelity {self.fidelity:.1%} on {self.photos} photos"
-        return f"accuracy on {self.photos} photos: float {self.float_accuracy:.1%}, int8 {self.int8_accuracy:.1%}"
+        both = f"float {self.float_accuracy:.1%}, int8 {self.int8_accuracy:.1%}"
+        return f"accuracy on {self.photos} of the given photos: {both}"
 
 
 def check_float(model: keras.Model, runner: Runner) -> float:
