@@ -7,6 +7,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from .transfer_model import TransferModel
+
 Tensor = Any
 Shape = tuple[Any, ...]
 
@@ -47,6 +49,7 @@ class Graph:
                 f"{model.name} has no layer graph: build it with the Functional or Sequential API from a keras.Input"
             )
         self.name = model.name
+        self._kind = TransferModel if isinstance(model, TransferModel) else keras.Model
         self.nodes: dict[str, Node] = {}
         self.inputs = [self._add(tensor.name, tensor) for tensor in model.inputs]
         self.outputs = self._trace(model, self.inputs)
@@ -75,7 +78,7 @@ class Graph:
             if name in needed and name not in tensors:
                 tensors[name] = visit(node, [tensors[source.name] for source in node.inputs])
         ends = [tensors[node.name] for node in wanted]
-        return keras.Model(_one_or_all(starts), _one_or_all(ends), name=self.name)
+        return self._kind(_one_or_all(starts), _one_or_all(ends), name=self.name)
 
     def only_user(self, node: Node) -> Node | None:
         """The one node that reads `node`, if nothing else does."""
@@ -134,6 +137,11 @@ def remake(node: Node, inputs: list[Tensor], weights: Sequence[np.ndarray] | Non
     if isinstance(layer, keras.layers.Normalization):
         layer.finalize_state()
     return output
+
+
+def copy(node: Node, inputs: list[Tensor]) -> Tensor:
+    """Repeat the node's call on weights of its own, so that training the result leaves the original as it is."""
+    return remake(node, inputs) if getattr(node.op, "weights", None) else node.call(inputs)
 
 
 def _has_graph(op: Any) -> bool:

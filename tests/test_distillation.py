@@ -1,6 +1,7 @@
 import itertools
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 from conftest import noise, outputs, python, small_net
@@ -78,7 +79,7 @@ def test_models_that_do_not_match_are_refused():
     teacher = small_net(groups=1)
     for student, message in [
         (small_net(labels="ab"), "same width"),
-        (small_net(size=64), "input"),
+        (keras.Sequential([keras.Input((32, 32, 1)), keras.layers.Dense(3)]), "one depth"),
         (teacher, "nothing"),
     ]:
         with pytest.raises(zoo.ZooError, match=message):

@@ -7,7 +7,7 @@ import numpy as np
 
 from zoo.data.sources import as_images
 from zoo.errors import ZooError
-from zoo.graph import Graph, Node, Tensor, remake
+from zoo.graph import Graph, Node, Tensor, copy
 from zoo.graph.channels import Space, find_spaces
 from zoo.training.grouping import choose_groups
 from zoo.training.statistics import channel_moments
@@ -36,7 +36,7 @@ def to_flgc(model: keras.Model, groups: int = 4, data: Any = None) -> keras.Mode
 
     def visit(node: Node, inputs: list[Tensor]) -> Tensor:
         if node not in chosen:
-            return remake(node, inputs) if getattr(node.op, "weights", None) else node.call(inputs)
+            return copy(node, inputs)
         layer = FLGC.from_config(node.op.get_config() | {"name": node.name, "groups": groups, "learn_groups": False})
         output = layer(inputs[0])
         layer.set_weights([*node.op.get_weights(), *layer.get_weights()[-2:]])

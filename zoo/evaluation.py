@@ -69,11 +69,22 @@ def class_labels(runner: Runner) -> list[str]:
     return runner.labels or [str(index) for index in range(shape[0])]
 
 
+def labels_for(runner: Runner, folders: list[str]) -> list[str]:
+    """The label of each output, among which are all the `folders`.
+
+    A model without labels that has an output for each folder gets them in the order of Keras's own readers.
+    """
+    labels = class_labels(runner)
+    if unknown := [name for name in folders if name not in labels]:
+        if not runner.labels and len(folders) == len(labels):
+            return sorted(folders)
+        known = ", ".join(labels[:10]) + (", ..." if len(labels) > 10 else "")
+        raise ZooError(f"the model has no label for the folders {', '.join(unknown[:10])}; its labels are {known}")
+    return labels
+
+
 def evaluate_folder(runner: Runner, folder: PathLike) -> Evaluation:
     """Score on a folder of classes, or on its validation part if it is split. Classes match by name."""
     train, val = find_split(folder)
-    classes, labels = find_classes(val or train), class_labels(runner)
-    if unknown := [name for name in classes if name not in labels]:
-        known = ", ".join(labels[:10]) + (", ..." if len(labels) > 10 else "")
-        raise ZooError(f"the model has no label for the folders {', '.join(unknown[:10])}; its labels are {known}")
-    return evaluate(runner, read_classes([classes], labels, photo_size(runner)))
+    classes = find_classes(val or train)
+    return evaluate(runner, read_classes([classes], labels_for(runner, list(classes)), photo_size(runner)))

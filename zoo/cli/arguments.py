@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+from zoo.compression import TOOLS
 from zoo.models.registry import DEFAULT_MODEL
 
 _BUILDABLE = "a zoo name or a .keras file"
@@ -54,6 +55,15 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--size", type=_at_least(32), help="the side of a zoo model's input, in pixels")
     sub.add_argument("--epochs", type=_at_least(0), help="of fine-tuning; 0 trains the head alone (default: by size)")
     sub.add_argument("--seed", type=_at_least(0), default=0, help="for the split and the training (default: 0)")
+
+    sub = command("compress", "make a trained classifier faster, and win its accuracy back")
+    sub.add_argument("model", help=_BUILDABLE)
+    sub.add_argument("photos", type=Path, help="a folder with one subfolder for each of the model's classes")
+    sub.add_argument("-o", "--output", type=Path, required=True, help="a .tflite; a .keras and an .html go beside it")
+    sub.add_argument("--speedup", type=float, default=2.0, help="how many times as fast (default: %(default)s)")
+    sub.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS, help="what may change (default: all)")
+    sub.add_argument("--steps", type=_at_least(1), help="of distillation for each candidate (default: by size)")
+    sub.add_argument("--seed", type=_at_least(0), default=0, help="as given to zoo train, for one split (default: 0)")
 
     sub = command("predict", "name what is in photos")
     sub.add_argument("model", help=_RUNNABLE)

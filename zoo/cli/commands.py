@@ -13,6 +13,7 @@ import zoo
 import zoo_weights
 from zoo.benchmark import benchmark
 from zoo.camera import watch
+from zoo.compression.job import compress_from_folder
 from zoo.data.folders import find_photos
 from zoo.data.images import read_image
 from zoo.data.shapes import draw_shapes
@@ -46,6 +47,28 @@ def run_train(args: Namespace) -> Result:
     options = {name: getattr(args, name) for name in ("model", "size", "int8", "epochs", "seed")}
     summary = train_from_folder(args.photos, args.output, **options)
     return summary, _training_text(summary)
+
+
+def run_compress(args: Namespace) -> Result:
+    options = {name: getattr(args, name) for name in ("speedup", "tools", "steps", "seed")}
+    summary = compress_from_folder(args.model, args.photos, args.output, **options)
+    rows = [
+        (
+            ("* " if row["chosen"] else "  ") + row["name"],
+            f"{row['bytes'] / 1e6:.2f}",
+            f"{row['milliseconds']:.2f}",
+            f"{row['speedup']:.2f}x",
+            f"{row['accuracy']:.1%}",
+        )
+        for row in summary["tried"]
+    ]
+    verdict = "" if summary["target_met"] else f"{args.speedup:g}x cannot be met; this is the fastest model found\n"
+    return summary, (
+        f"{_table([('  model', 'MB', 'ms', 'speed', 'accuracy'), *rows])}\n\n{verdict}"
+        f"{summary['output']}: verified, {summary['speedup']:.2f}x as fast, accuracy {summary['accuracy']:.1%} "
+        f"against {summary['original_accuracy']:.1%} on {summary['val_photos']} validation photos\n"
+        f"Keras model: {summary['keras']}\nreport: {summary['report']}"
+    )
 
 
 def run_predict(args: Namespace) -> Result:

@@ -59,6 +59,15 @@ class Photos:
         """Up to `count` photos in a fixed shuffled order."""
         return self.subset(np.random.default_rng(0).permutation(len(self))[:count])
 
+    def relabelled(self, class_names: list[str]) -> "Photos":
+        """The same photos, with their classes numbered as in `class_names`."""
+        numbers = np.array([class_names.index(name) for name in self.class_names])
+        return replace(self, class_names=class_names, labels=numbers[self.labels])
+
+    def at_size(self, size: tuple[int, int]) -> "Photos":
+        """The same photos as a model of another input size sees them."""
+        return self if size == self.size else self.read(list(self.paths), list(self.labels), self.class_names, size)
+
     def pixels(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self._store.read(self._rows[chosen])
 

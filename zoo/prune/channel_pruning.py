@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -20,12 +21,15 @@ _MULTIPLE = 8
 _MOST_PHOTOS = 256
 
 
-def channels(model: keras.Model, ratio: float, data: Any = None, *, rank: str | None = None) -> keras.Model:
+def channels(
+    model: keras.Model, ratio: float, data: Any = None, *, rank: str | None = None, spare: Sequence[str] = ()
+) -> keras.Model:
     """A really narrower copy of `model`, with about `ratio` of the channels of each layer cut.
 
     Args:
         data: photos, as for `zoo.distill`. With them, the layers after each cut are refitted.
         rank: "norm", "bn" or "lasso", which needs `data`. By default "lasso" if there is data, else "norm".
+        spare: the names of layers whose outputs, and all channels tied to them, stay whole.
     """
     rank = rank or ("norm" if data is None else "lasso")
     if not 0 <= ratio < 1:
@@ -33,6 +37,10 @@ def channels(model: keras.Model, ratio: float, data: Any = None, *, rank: str | 
     if rank not in ("norm", "bn", "lasso") or (rank == "lasso" and data is None):
         raise ZooError(f'expected rank "norm", "bn", or "lasso" with data, received {rank!r}')
     ties = Ties(Graph(model))
+    for name in spare:
+        if name not in ties.graph.nodes:
+            raise ZooError(f"expected spare to name layers of {model.name}, received {name!r}")
+        ties.free[ties.units[ties.graph.nodes[name]]] = False
     if ties.unfollowed:
         names = ", ".join(f"{node.name} ({type(node.op).__name__})" for node in ties.unfollowed)
         warnings.warn(f"pruning cannot follow these layers, so their channels stay whole: {names}", stacklevel=2)

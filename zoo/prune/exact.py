@@ -5,7 +5,7 @@ import numpy as np
 from keras import layers
 
 from zoo.errors import ZooError
-from zoo.graph import Graph, Node, Tensor, remake
+from zoo.graph import Graph, Node, Tensor, copy, remake
 from zoo.graph.channels import NORMALISATIONS, ends_across_channels
 from zoo_layers import FLGC
 
@@ -71,7 +71,7 @@ def _without_dead_branches(model: keras.Model) -> keras.Model:
             for dead, live in ((0, 1), (1, 0)):
                 if (values[node.inputs[dead]] == 0).all() and node.inputs[live].shape == node.shape:
                     return layers.Identity(name=node.name)(inputs[live])
-        return remake(node, inputs) if getattr(node.op, "weights", None) else node.call(inputs)
+        return copy(node, inputs)
 
     return ties.graph.rebuild(visit)
 

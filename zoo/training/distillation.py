@@ -12,11 +12,13 @@ from keras import layers, ops
 
 from zoo.errors import ZooError
 from zoo.graph import Graph, Node
-from zoo.graph.folding import fold, foldable
+from zoo.graph.folding import fold
 from zoo.graph.relayout import PAD
 from zoo_layers import Probabilities
 
+from .activations import choose_cut
 from .checkpoints import restore_checkpoint, save_checkpoint
+from .matching import comparable, landmarks, last_pooling, same_layer, shared_prefix
 from .soap import Soap
 from .trainee import Trainee
 
@@ -24,7 +26,6 @@ Tensor = Any
 
 _TEMPERATURE = 2.0
 _FADE_SHARE, _HANDOVER_SHARE = 0.15, 0.6
-_REPLAY_BYTES = 4_000_000_000
 
 
 class Distiller:
@@ -34,7 +35,10 @@ class Distiller:
     the divergence of the outputs plus the error of *hints*: inner tensors that the two models have
     under one name. Weights outside the groups of an FLGC layer fade out over the first steps. What
     the teacher makes of a batch is stored and drawn about `reuse` times, because the teacher costs
-    as much as the student's whole step.
+    as much as the student's whole step; `memory` bounds that store, in bytes.
+
+    Batches come at the teacher's size. A student of another input size gets them resized, and learns
+    the pooled features and the output that the teacher has at its own size.
     """
 
     def __init__(
@@ -45,8 +49,9 @@ class Distiller:
         rate: float = 0.01,
         reuse: int = 1,
         seed: int = 0,
+        memory: int = 4_000_000_000,
     ) -> None:
-        self.steps, self.rate, self.reuse, self.seed = steps, rate, reuse, seed
+        self.steps, self.rate, self.reuse, self.seed, self.memory = steps, rate, reuse, seed, memory
         self.step = 0
         self._trainee = Trainee(student)
         ours, theirs = Graph(student), Graph(teacher)
@@ -55,17 +60,19 @@ class Distiller:
                 f"expected student and teacher to have one output of the same width, "
                 f"received {student.output_shape} and {teacher.output_shape}"
             )
-        shared = _shared_prefix(ours, theirs)
+        self._size = None if student.input_shape == teacher.input_shape else student.input_shape[1:3]
+        shared, local, pooled = _correspondence(student, ours, teacher)
         starts = [node for node in shared if any(user not in shared for user in node.users)]
         if not starts:
             raise ZooError("the student already computes what the teacher does: there is nothing to distil")
         self._starts = [node.name for node in starts]
-        self._hints = _hints(ours, theirs, shared)
-        teacher_starts = [shared[node].name for node in starts]
-        self._teacher = Graph(fold(teacher)).rebuild(
-            outputs=[*teacher_starts, *self._hints, theirs.outputs[0].name],
-            inputs={theirs.inputs[0].name: _any_size(theirs.inputs[0])},
-        )
+        self._hints = local + pooled
+        early, late = [*(shared[node].name for node in starts), *local], [*pooled, theirs.outputs[0].name]
+        folded, photo = Graph(fold(teacher)), theirs.inputs[0]
+        self._teachers = [
+            folded.rebuild(inputs={photo.name: _any_size(photo)}, outputs=names)
+            for names in ([early, late] if self._size else [early + late])
+        ]
         self._is_classifier = _returns_probabilities(theirs)
 
         graph = self._trainee.graph
@@ -74,7 +81,7 @@ class Distiller:
             outputs=[*self._hints, graph.outputs[0].name],
         )
         for layer in self._tail.layers:
-            if type(layer) is layers.Dense and _same_layer(ours.nodes.get(layer.name), theirs.nodes.get(layer.name)):
+            if type(layer) is layers.Dense and same_layer(ours.nodes.get(layer.name), theirs.nodes.get(layer.name)):
                 layer.trainable = False
         self._outside_share = keras.Variable(1.0, trainable=False)
         self._can_fade = self._trainee.fade_with(None)
@@ -124,7 +131,11 @@ class Distiller:
 
     def _targets(self, photos: np.ndarray) -> list[np.ndarray]:
         """The tail's inputs, the hints and the teacher's output, in the trainee's channel order."""
-        *tensors, output = self._teacher.predict_on_batch(photos.astype("float32"))
+        views = [photos.astype("float32")]
+        if self._size:
+            views.insert(0, ops.image.resize(views[0], self._size, antialias=True))
+        pairs = zip(self._teachers, views, strict=True)
+        *tensors, output = keras.tree.flatten([teacher.predict_on_batch(view) for teacher, view in pairs])
         for index, name in enumerate(self._starts + self._hints):
             layout = self._trainee.layouts[name]
             tensors[index] = np.take(tensors[index], layout, axis=-1)
@@ -138,7 +149,7 @@ class Distiller:
         rng = np.random.default_rng([self.seed, self.step])
         first = next(fresh)
         count = len(first[0])
-        capacity = max(1, _REPLAY_BYTES // sum(part.nbytes for part in first)) * count
+        capacity = max(1, self.memory // sum(part.nbytes for part in first)) * count
         stores = [np.empty((capacity, *part.shape[1:]), part.dtype) for part in first]
         filled = 0
         for parts in itertools.chain([first], fresh):
@@ -172,6 +183,25 @@ class _Objective(keras.Model):
         return loss
 
 
+def _correspondence(
+    student: keras.Model, ours: Graph, teacher: keras.Model
+) -> tuple[dict[Node, Node], list[str], list[str]]:
+    """The nodes that stay frozen, the hints at the student's input size, and those at the teacher's."""
+    theirs = Graph(teacher)
+    shared, inner, pooled = shared_prefix(ours, theirs), landmarks(ours), []
+    if student.input_shape != teacher.input_shape:
+        # The last layers have to adapt to the new size, so they are neither frozen nor held to the old maps.
+        place, cut = {name: index for index, name in enumerate(ours.nodes)}, choose_cut(student)
+        shared = {node: twin for node, twin in shared.items() if place[node.name] <= place[cut]}
+        inner = [node for node in inner if place[node.name] <= place[cut]]
+        pooled = comparable(last_pooling(ours), ours, theirs)
+        try:
+            theirs = Graph(theirs.rebuild(inputs={theirs.inputs[0].name: student.input_shape[1:]}))
+        except ValueError as error:
+            raise ZooError(f"the teacher cannot take the student's input of {student.input_shape[1:]}") from error
+    return shared, comparable([node for node in inner if node not in shared], ours, theirs), pooled
+
+
 def _relative_error(value: Tensor, target: Tensor) -> Tensor:
     error = ops.reshape(ops.square(value - target), (ops.shape(target)[0], -1))
     variance = ops.mean(ops.square(target)) - ops.square(ops.mean(target))
@@ -200,48 +230,6 @@ def _ahead(items: Iterator[list[np.ndarray]]) -> Iterator[list[np.ndarray]]:
             coming = thread.submit(next, items, None)
             yield item
             item = coming.result()
-
-
-def _same_layer(ours: Node | None, theirs: Node | None) -> bool:
-    if ours is None or theirs is None or type(ours.op) is not type(theirs.op) or ours.shape[-1] != theirs.shape[-1]:
-        return False
-    ignored = dict.fromkeys(("name", "trainable", "learn_statistics", "learn_groups"))
-    if ours.op.get_config() | ignored != theirs.op.get_config() | ignored:
-        return False
-    pairs = zip(getattr(ours.op, "weights", []), getattr(theirs.op, "weights", []), strict=True)
-    return all(np.array_equal(a.numpy(), b.numpy()) for a, b in pairs)
-
-
-def _shared_prefix(ours: Graph, theirs: Graph) -> dict[Node, Node]:
-    """The student's nodes that compute just what one of the teacher's does, and that node."""
-    shared = {ours.inputs[0]: theirs.inputs[0]}
-    for name, node in ours.nodes.items():
-        twin = theirs.nodes.get(name)
-        if (
-            node.op
-            and twin
-            and [shared.get(source) for source in node.inputs] == twin.inputs
-            and _same_layer(node, twin)
-        ):
-            shared[node] = twin
-    # A convolution trains as one with its normalisation, so it is shared only if that is too.
-    for conv, norm in foldable(ours).items():
-        if norm not in shared:
-            shared.pop(conv, None)
-    return shared
-
-
-def _hints(ours: Graph, theirs: Graph, shared: dict[Node, Node]) -> list[str]:
-    """Residual sums, linear bottlenecks, and the last feature map before and after its activation."""
-    maps = [node for node in ours.nodes.values() if len(node.shape) == 4]
-    norms = set(foldable(ours).values())
-
-    def is_hint(node: Node) -> bool:
-        feeds_a_mixer = any(user is maps[-1] or isinstance(user.op, layers.Conv2D) for user in node.users)
-        return type(node.op) is layers.Add or node is maps[-1] or (node in norms and feeds_a_mixer)
-
-    comparable = [node for node in maps if node.name in theirs.nodes and theirs.nodes[node.name].shape == node.shape]
-    return [node.name for node in comparable if is_hint(node) and node not in shared and node not in ours.outputs]
 
 
 def _returns_probabilities(graph: Graph) -> bool:

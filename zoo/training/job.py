@@ -12,9 +12,8 @@ from zoo.errors import ZooError
 from zoo.evaluation import evaluate
 from zoo.files import check_export_path, check_writable, replacing
 from zoo.models.registry import DEFAULT_MODEL, PRESETS
+from zoo.reports.training import training_report
 from zoo.runtime import KerasRunner, open_keras, open_runner, photo_size
-
-from .report import render_report
 
 
 def train_from_folder(
@@ -75,7 +74,7 @@ def train_from_folder(
             "milliseconds": benchmark([draft], 10)[0].milliseconds if output.suffix.lower() == ".tflite" else None,
             "oldest_runtime": exported.oldest_runtime,
         }
-        page = render_report(
+        page = training_report(
             summary | {"file": output.name, "model": Path(model).name}, history, evaluation, train.labels
         )
         report_draft.write_text(page, "utf-8", "replace")

@@ -13,6 +13,8 @@ from zoo.progress import progress
 from .distillation import Distiller
 
 _STATISTICS_PHOTOS = 128
+_REPLAY_BYTES = 1_000_000_000
+_SMALLEST_CROP = 0.75
 
 
 def distill(
@@ -28,31 +30,55 @@ def distill(
     """Train `student`, in place, to compute what `teacher` does. Returns each epoch's mean loss.
 
     Args:
-        data: a folder of photos, a set from `zoo.data.from_folder`, an array of images, or batches.
-            Labels are not used.
+        student: it may take smaller images than `teacher`.
+        data: a folder of photos, a set from `zoo.data.from_folder`, an array of the teacher's inputs,
+            or batches. Labels are not used.
         rate: the size of a step, relative to the size of each filter's weights.
     """
-    if student.input_shape != teacher.input_shape or None in student.input_shape[1:]:
-        raise ZooError(
-            f"expected student and teacher to take one fixed input shape, "
-            f"received {student.input_shape} and {teacher.input_shape}"
-        )
+    shapes = student.input_shape, teacher.input_shape
+    if None in (*shapes[0][1:], *shapes[1][1:]) or shapes[0][3:] != shapes[1][3:]:
+        raise ZooError(f"expected student and teacher to take inputs of fixed sizes and one depth, received {shapes}")
     if epochs < 1 or batch_size < 1:
         raise ZooError(f"expected epochs and batch_size of at least 1, received {epochs} and {batch_size}")
-    images = as_images(data, student.input_shape[1:])
-    rng = np.random.default_rng(seed)
-    batch_size = min(batch_size, len(images))
-    steps = epochs * (len(images) // batch_size)
-    run = Distiller(student, teacher, steps, rate, seed=seed)
-    losses = list(progress(run.train(_batches(images, batch_size, rng)), "distilling", steps))
-    run.write_back(images.pixels(rng.permutation(len(images))[:_STATISTICS_PHOTOS]))
+    images = as_images(data, teacher.input_shape[1:])
+    steps = epochs * max(1, len(images) // batch_size)
+    losses = recover(student, teacher, images, steps, batch_size, rate, seed=seed)
     return np.reshape(losses, (epochs, -1)).mean(axis=1).tolist()
 
 
+def recover(
+    student: keras.Model,
+    teacher: keras.Model,
+    images: Images,
+    steps: int,
+    batch_size: int,
+    rate: float,
+    *,
+    reuse: int = 1,
+    seed: int = 0,
+) -> list[float]:
+    """Distil for a number of steps. Returns each step's loss."""
+    rng = np.random.default_rng(seed)
+    run = Distiller(student, teacher, steps, rate, reuse, seed, _REPLAY_BYTES)
+    losses = list(progress(run.train(_batches(images, min(batch_size, len(images)), rng)), "distilling", steps))
+    sample = images.pixels(rng.permutation(len(images))[:_STATISTICS_PHOTOS])
+    run.write_back(_resized(sample, student.input_shape[1:3]))
+    return losses
+
+
 def _batches(images: Images, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Endless batches, mirrored and cropped at random."""
     while True:
         order = rng.permutation(len(images))
         for chosen in order[: len(order) // size * size].reshape(-1, size):
             pixels, mirrored = images.pixels(chosen), rng.random(size) < 0.5
             pixels[mirrored] = pixels[mirrored, :, ::-1]
-            yield pixels
+            full = np.array(pixels.shape[1:3])
+            height, width = extent = np.ceil(full * rng.uniform(_SMALLEST_CROP, 1, 2)).astype(int)
+            pairs = zip(pixels, rng.integers(full - extent + 1, size=(size, 2)), strict=True)
+            crops = np.stack([image[y : y + height, x : x + width] for image, (y, x) in pairs])
+            yield _resized(crops, pixels.shape[1:3])
+
+
+def _resized(pixels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    return keras.ops.convert_to_numpy(keras.ops.image.resize(pixels, size, antialias=size[0] < pixels.shape[1]))

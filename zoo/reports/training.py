@@ -1,31 +1,30 @@
-"""The HTML report of a training run. It is one file, with no script and nothing to download."""
+"""The HTML report of a training run."""
 
 import base64
 import io
 from collections.abc import Sequence
-from importlib import resources
 from typing import Any
 
-import jinja2
 import numpy as np
 from PIL import Image
 
 from zoo.evaluation import Evaluation
+from zoo.training.history import History, Point
 
-from .history import History, Point
+from .page import render
 
 _MISTAKES = 18
 _MATRIX_CLASSES = 25
 _PLOT_WIDTH, _PLOT_HEIGHT = 340, 150
 
 
-def render_report(summary: dict[str, Any], history: History, evaluation: Evaluation, train_labels: np.ndarray) -> str:
+def training_report(summary: dict[str, Any], history: History, evaluation: Evaluation, train_labels: np.ndarray) -> str:
     names, confusion = evaluation.photos.class_names, evaluation.confusion
     wrong = confusion.sum(axis=0) + confusion.sum(axis=1) - 2 * confusion.diagonal()
     shown = np.sort(np.argsort(-wrong, kind="stable")[:_MATRIX_CLASSES])
     stages = [("Head", "iteration", history.head), ("Fine-tuning", "epoch", history.fine_tuning)]
-    template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
-    return jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+    return render(
+        "training.html",
         summary,
         history=history,
         classes=list(zip(evaluation.by_class, np.bincount(train_labels, minlength=len(names)), strict=True)),
