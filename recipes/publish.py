@@ -17,9 +17,10 @@ import zoo
 import zoo_weights
 from zoo.data.photos import Photos
 from zoo.evaluation import evaluate
-from zoo.models import weight_files
 from zoo.models.registry import PRESETS
 from zoo.runtime import open_runner
+
+from .cards import last_point, pack, write_card
 
 LICENCE = (
     "Derived from the teacher's weights, which timm publishes under Apache-2.0, and trained on ImageNet photos, "
@@ -49,31 +50,27 @@ def main() -> None:
 
     photos = read_validation(args.validation)
     settings = json.loads((args.work / "settings.json").read_text("utf-8"))
-    last = json.loads((args.work / "curve.jsonl").read_text("utf-8").splitlines()[-1])
+    last = last_point(args.work)
     if last["step"] != settings["steps"]:
         parser.error(f"the run has finished only {last['step']} of {settings['steps']} steps")
     student, teacher = keras.saving.load_model(args.work / "student.keras"), settings.pop("teacher")
     unrounded = measure(student, photos)
-    path = zoo_weights.FOLDER / f"{args.model}.npz"
-    weight_files.save_packed(student, path)
-    weight_files.load_packed(student, path, weight_files.sha256(path))
+    checksum = pack(student, args.model)
     options = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in settings.items())
-    card = {
-        "format": weight_files.FORMAT,
-        "sha256": weight_files.sha256(path),
-        "data": args.data,
-        "recipe": f"python -m recipes.distil_imagenet {args.model} PHOTOS --work FOLDER {options}",
-        "teacher": hub.repository if (hub := PRESETS[teacher].hub) else teacher,
-        "licence": LICENCE,
-        "measured": {
+    write_card(
+        args.model,
+        checksum,
+        data=args.data,
+        recipe=f"python -m recipes.distil_imagenet {args.model} PHOTOS --work FOLDER {options}",
+        teacher=hub.repository if (hub := PRESETS[teacher].hub) else teacher,
+        licence=LICENCE,
+        measured={
             "on": f"{len(photos):,} ImageNet validation photos at 224 px, float32 TFLite files",
             **measure(student, photos),
             "before_rounding_to_float16": unrounded,
             "teacher": measure(zoo.load(teacher), photos),
         },
-    }
-    path.with_suffix(".json").write_text(json.dumps(card, indent=2) + "\n", "utf-8")
-    print(json.dumps(card, indent=2))
+    )
 
 
 if __name__ == "__main__":
