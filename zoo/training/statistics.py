@@ -8,7 +8,8 @@ from keras import ops
 
 from zoo.graph import Graph
 
-_BATCH = 32
+# Every probed tensor of a batch is held at once, and TensorFlow does not give that memory back.
+_BATCH = 4
 
 
 def channel_moments(model: keras.Model, names: Sequence[str], photos: np.ndarray) -> dict[str, np.ndarray]:
