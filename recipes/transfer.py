@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 from zoo.data.folders import find_classes
 
@@ -23,15 +24,22 @@ def link_split(photos: Path, target: Path) -> None:
             link.symlink_to(path.resolve())
 
 
+def run_command(*arguments: str | Path) -> dict[str, Any]:
+    """The JSON of a `zoo` command, with its time and the most memory that any command has taken so far."""
+    start = time.monotonic()
+    done = subprocess.run([sys.executable, "-m", "zoo", *arguments, "--json"], stdout=subprocess.PIPE, check=True)
+    return {
+        key: value for key, value in json.loads(done.stdout).items() if key not in ("classes", "keras", "report")
+    } | {
+        "seconds": round(time.monotonic() - start),
+        "peak_gigabytes": round(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9, 2),
+    }
+
+
 def main(photos: str, *options: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         link_split(Path(photos), Path(folder))
-        command = [sys.executable, "-m", "zoo", "train", folder, "-o", f"{folder}/model.tflite", "--json", *options]
-        start = time.monotonic()
-        result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    result["seconds"] = round(time.monotonic() - start)
-    result["peak_gigabytes"] = round(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9, 2)
-    print(json.dumps({key: value for key, value in result.items() if key not in ("classes", "keras", "report")}))
+        print(json.dumps(run_command("train", folder, "-o", f"{folder}/model.tflite", *options)))
 
 
 if __name__ == "__main__":

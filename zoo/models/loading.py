@@ -46,7 +46,10 @@ def load(
     labels = zoo_weights.labels(preset.labels) if classes is None else _labels(classes)
 
     architecture = importlib.import_module(f"zoo.models.{preset.architecture}")
-    backbone = architecture.backbone(_size(preset.input_size if input_size is None else input_size), **preset.options)
+    card = zoo_weights.card(name) if weights else None
+    # Weights that were pruned bring the widths that are left.
+    options = preset.options | (card or {}).get("options", {})
+    backbone = architecture.backbone(_size(preset.input_size if input_size is None else input_size), **options)
     model = (
         with_head(backbone, labels, name) if include_top else keras.Model(backbone.input, backbone.output, name=name)
     )
@@ -54,7 +57,7 @@ def load(
         trained_part = model if classes is None else backbone
         if preset.hub:
             weight_files.load_timm(trained_part, preset.hub, architecture.timm_names())
-        elif card := zoo_weights.card(name):
+        elif card:
             weight_files.load_packed(trained_part, zoo_weights.FOLDER / f"{name}.npz", card["sha256"])
         set_learning(model, groups=False, statistics=False)
         if classes is not None:

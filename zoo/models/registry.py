@@ -56,6 +56,7 @@ PRESETS = {
             )
             for g in range(2, 9)
         ),
+        Preset("sparse5_cifar10", "five convolutions, cut down by structured sparsity", "sparse5", {}, 64, "cifar10"),
     ]
 }
 DEFAULT_MODEL = "mobilenetv2_flgc_g4"

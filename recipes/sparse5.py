@@ -1,0 +1,83 @@
+"""Train `sparse5_cifar10` with structured sparsity, or its control with L1 alone.
+
+    python -m recipes.sparse5 CIFAR10 --work FOLDER [--l1-only]
+
+The run saves each epoch in FOLDER and goes on from there when started again. It never reads the test
+set: `recipes.publish_sparse5` does that, once.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+
+import zoo
+import zoo_weights
+from zoo.data.photos import Photos
+from zoo.files import replacing
+from zoo.layers import StructuredSparsity
+
+from .cifar import augmented, read_part
+
+NAME = "sparse5_cifar10"
+BATCH, RATE, DECAY_SHARE, L1 = 128, 4e-3, 0.6, 0.01
+SET_ASIDE = 1000
+# The penalty on each layer's filters, and the width at which it stops.
+PENALTIES = {
+    "conv1": (0.05, 24),
+    "conv2": (0.05, 56),
+    "conv3": (0.08, 112),
+    "conv4": (0.12, 168),
+    "conv5": (0.2, 160),
+}
+
+
+def widths(model: keras.Model) -> list[int]:
+    return [model.get_layer(name).filters for name in PENALTIES]
+
+
+def train_epoch(model: keras.Model, photos: Photos, epoch: int, epochs: int, structured: bool) -> keras.Model:
+    """The model after one more epoch, without the filters that died in it."""
+    steps = -(-len(photos) // BATCH)
+    first, last = (RATE * min(1, (1 - done / epochs) / DECAY_SHARE) for done in (epoch, epoch + 1))
+    optimizer = keras.optimizers.AdamW(keras.optimizers.schedules.PolynomialDecay(first, steps, last), 0.05)
+    optimizer.exclude_from_weight_decay(var_names=["gamma", "beta", "bias"])
+    model.compile(optimizer, "sparse_categorical_crossentropy")
+    penalties = [StructuredSparsity(l1=L1)]
+    for name, (strength, width) in PENALTIES.items():
+        if structured and model.get_layer(name).filters > width:
+            penalties.append(StructuredSparsity(filters=strength, only=[model.get_layer(name)]))
+    images, labels = augmented(photos, np.random.default_rng(epoch))
+    model.fit(images, labels, BATCH, callbacks=penalties, shuffle=False, verbose=0)
+    return zoo.prune.zeros(model) if len(penalties) > 1 else model
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cifar10", type=Path)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--epochs", type=int, default=20)
+    parser.add_argument("--l1-only", action="store_true")
+    args = parser.parse_args()
+
+    keras.utils.set_random_seed(0)
+    saved = sorted(args.work.glob("epoch_*.keras"))
+    model = keras.saving.load_model(saved[-1], compile=False) if saved else zoo.load(NAME, weights=None)
+    photos = read_part(args.cifar10 / "train", zoo_weights.labels("cifar10"), model.input_shape[1])
+    photos = photos.sample(len(photos))
+    aside, photos = photos.subset(slice(SET_ASIDE)), photos.subset(slice(SET_ASIDE, None))
+    for epoch in range(len(saved), args.epochs):
+        model = train_epoch(model, photos, epoch, args.epochs, not args.l1_only)
+        with replacing(args.work / f"epoch_{epoch + 1:03}.keras") as draft:
+            model.save(draft)
+        accuracy = float(np.mean(model.predict(aside.pixels(), verbose=0).argmax(1) == aside.labels))
+        point = json.dumps({"epoch": epoch + 1, "of": args.epochs, "accuracy": accuracy, "widths": widths(model)})
+        print(point, flush=True)
+        with (args.work / "curve.jsonl").open("a") as curve:
+            print(point, file=curve)
+
+
+if __name__ == "__main__":
+    main()
