@@ -32,8 +32,9 @@ def conv_unit(
 ) -> Tensor:
     """Convolution, normalisation and activation. `filters=None` is depthwise; `groups` above 1 is FLGC."""
     padding = "same"
-    if stride > 1 and kernel > 1:
-        # The teachers pad both sides at stride 2, and Keras's "same" does not.
+    # The teachers pad both sides at stride 2, and Keras's "same" does not. And on a map smaller than the
+    # kernel, oneDNN's gradient of "same" is a hundred times slower on AVX2 processors.
+    if kernel > 1 and (stride > 1 or (filters and min(x.shape[1:3]) < kernel)):
         x, padding = layers.ZeroPadding2D(kernel // 2, name=f"{name}_pad")(x), "valid"
     settings: dict[str, Any] = {"strides": stride, "padding": padding, "use_bias": False, "name": name}
     if filters is None:
