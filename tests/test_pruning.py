@@ -37,7 +37,9 @@ def test_any_graph_can_be_pruned(steps, head, ratio, rank):
     pruned = zoo.prune.channels(model, ratio, IMAGES, rank=rank)
     assert pruned.output_shape == model.output_shape
     assert not {id(weight) for weight in pruned.weights} & {id(weight) for weight in model.weights}
-    np.testing.assert_allclose(outputs(pruned, IMAGES), expected, atol=1e-4 if ratio == 0 else np.inf)
+    assert np.isfinite(outputs(pruned, IMAGES)).all()
+    if ratio == 0:
+        np.testing.assert_allclose(outputs(pruned, IMAGES), expected, atol=1e-4)
 
 
 def tangle():
@@ -90,6 +92,7 @@ def test_a_layer_that_cannot_be_followed_is_named_and_left_whole():
     assert [layer.output.shape[-1] for layer in pruned.layers[1:]] == [32, 32, 16, 3]
 
 
+@pytest.mark.filterwarnings("error:pruning cannot follow")
 def test_the_pruned_flagship_keeps_its_labels_and_its_shuffles():
     model = zoo.load("mobilenetv2_flgc_g4", classes=["a", "b"], input_size=32)
     pruned = zoo.prune.channels(model, 0.5)

@@ -41,6 +41,10 @@ class Ties:
         blocked = {node: [node, *node.inputs] for node, found in origins.items() if node.op and not found}
         blocked |= {node: [node] for node in self.mixers if ends_across_channels(node)}
         touched = {node: np.concatenate([self.units[n] for n in near]) for node, near in blocked.items()}
+        for node in blocked.keys() & graph.outputs:
+            # A final softmax costs nothing: the outputs keep their width, so its input would have to anyway.
+            if node not in self.mixers and all(source.shape == node.shape for source in node.inputs):
+                self.free[touched[node]] = False
         written = np.isin(np.arange(total), np.concatenate([[], *(self.units[node] for node in self.mixers)]))
         self.unfollowed = [node for node, units in touched.items() if (self.free & written)[units].any()]
         for units in touched.values():
