@@ -9,6 +9,7 @@ set: `recipes.publish_sparse5` does that, once.
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -38,20 +39,38 @@ def widths(model: keras.Model) -> list[int]:
     return [model.get_layer(name).filters for name in PENALTIES]
 
 
+class StopAtWidth(keras.callbacks.Callback):
+    """Ends `fit` when one of the named layers is down to its width. Filters die by dozens within an epoch."""
+
+    def __init__(self, names: list[str]) -> None:
+        super().__init__()
+        self.names, self.steps = names, 0
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.steps = batch + 1
+        for name in self.names:
+            if np.count_nonzero(self.model.get_layer(f"{name}_bn").gamma.numpy()) <= PENALTIES[name][1]:
+                self.model.stop_training = True
+
+
 def train_epoch(model: keras.Model, photos: Photos, epoch: int, epochs: int, structured: bool) -> keras.Model:
     """The model after one more epoch, without the filters that died in it."""
-    steps = -(-len(photos) // BATCH)
-    first, last = (RATE * min(1, (1 - done / epochs) / DECAY_SHARE) for done in (epoch, epoch + 1))
-    optimizer = keras.optimizers.AdamW(keras.optimizers.schedules.PolynomialDecay(first, steps, last), 0.05)
-    optimizer.exclude_from_weight_decay(var_names=["gamma", "beta", "bias"])
-    model.compile(optimizer, "sparse_categorical_crossentropy")
-    penalties = [StructuredSparsity(l1=L1)]
-    for name, (strength, width) in PENALTIES.items():
-        if structured and model.get_layer(name).filters > width:
-            penalties.append(StructuredSparsity(filters=strength, only=[model.get_layer(name)]))
     images, labels = augmented(photos, np.random.default_rng(epoch))
-    model.fit(images, labels, BATCH, callbacks=penalties, shuffle=False, verbose=0)
-    return zoo.prune.zeros(model) if len(penalties) > 1 else model
+    seen = 0
+    while seen < len(images):
+        ends = (epoch + seen / len(images), epoch + 1)
+        first, last = (RATE * min(1, (1 - done / epochs) / DECAY_SHARE) for done in ends)
+        rate = keras.optimizers.schedules.PolynomialDecay(first, -(-(len(images) - seen) // BATCH), last)
+        optimizer = keras.optimizers.AdamW(rate, 0.05)
+        optimizer.exclude_from_weight_decay(var_names=["gamma", "beta", "bias"])
+        model.compile(optimizer, "sparse_categorical_crossentropy")
+        wide = [name for name, (_, width) in PENALTIES.items() if structured and model.get_layer(name).filters > width]
+        penalties = [StructuredSparsity(filters=PENALTIES[name][0], only=[model.get_layer(name)]) for name in wide]
+        stop = StopAtWidth(wide)
+        callbacks = [StructuredSparsity(l1=L1), *penalties, stop]
+        model.fit(images[seen:], labels[seen:], BATCH, callbacks=callbacks, shuffle=False, verbose=0)
+        model, seen = zoo.prune.zeros(model) if wide else model, seen + stop.steps * BATCH
+    return model
 
 
 def main() -> None:
