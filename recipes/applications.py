@@ -38,7 +38,9 @@ def with_true_statistics(model: keras.Model) -> keras.Model:
 
 def measure(name: str) -> dict[str, Any]:
     keras.utils.set_random_seed(0)
-    model = with_true_statistics(getattr(keras.applications, name)(weights=None))
+    # MobileNetV3 alone leaves its input size open.
+    size = {"input_shape": (224, 224, 3)} if name.startswith("MobileNetV3") else {}
+    model = with_true_statistics(getattr(keras.applications, name)(weights=None, **size))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         forms = {"original": model, "pruned": zoo.prune.channels(model, 0.5)}
