@@ -13,6 +13,7 @@ from keras import layers
 import zoo
 from zoo.cli import main
 from zoo.compression import TOOLS, candidates, job
+from zoo.compression.candidates import Candidate, recovered
 from zoo.compression.plans import Plan
 from zoo.compression.search import find_plans, mildest
 from zoo.data.images import read_image
@@ -151,3 +152,8 @@ def test_a_model_without_labels_takes_the_folders_in_sorted_order(colours, tmp_p
     model.save(tmp_path / "m.keras")
     assert main(["eval", str(tmp_path / "m.keras"), str(colours / "photos"), "--json"]) == 0
     assert json.loads(capfd.readouterr().out)["accuracy"] == 1
+
+
+def test_a_collapsed_candidate_is_never_kept():
+    made = [Candidate(Plan(), None, 0.0, agreement, 1.0) for agreement in (0.95, 0.2, 0.85)]
+    assert recovered(made) == [made[0], made[2]]

@@ -22,6 +22,7 @@ from .search import Stopwatch, find_plans
 
 _BATCH, _REUSE = 16, 3
 _RATE = 0.01
+_RECOVERED_SHARE = 0.7
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 20, 100, 600
 
 
@@ -32,8 +33,16 @@ class Candidate:
     """The exported file. The Keras model lies beside it."""
     divergence: float
     """From the original's probabilities, on the tuning photos."""
+    agreement: float
+    """The share of the tuning photos on which it gives the original's answer."""
     accuracy: float
     """On the validation photos, for the report only."""
+
+
+def recovered(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Without those that collapsed, which no speed makes up for."""
+    least = _RECOVERED_SHARE * max(candidate.agreement for candidate in candidates)
+    return [candidate for candidate in candidates if candidate.agreement >= least]
 
 
 def make_candidates(
@@ -63,7 +72,7 @@ def make_candidates(
 
     steps = steps or int(np.clip(_EPOCHS * len(train) // _BATCH, _FEWEST_STEPS, _MOST_STEPS))
     images = as_images(train, model.input_shape[1:])
-    candidates = [Candidate(Plan(), original, 0.0, evaluate(open_runner(original), val).accuracy)]
+    candidates = [Candidate(Plan(), original, 0.0, 1.0, evaluate(open_runner(original), val).accuracy)]
     for number, plan in enumerate(progress(plans, "candidates")):
         student, path = plan.apply(model, train), folder / f"{number}.tflite"
         recover(student, model, images, steps, _BATCH, _RATE, reuse=_REUSE, seed=seed)
@@ -71,5 +80,6 @@ def make_candidates(
         runner = open_runner(export(student, path, verbose=False).path)
         tuned, scored = (evaluate(runner, part.at_size(student.input_shape[1:3])) for part in (tuning, val))
         divergence = special.rel_entr(expected.probabilities, tuned.probabilities + 1e-12).sum(axis=1).mean()
-        candidates.append(Candidate(plan, path, float(divergence), scored.accuracy))
+        agreement = np.mean(tuned.probabilities.argmax(1) == expected.probabilities.argmax(1))
+        candidates.append(Candidate(plan, path, float(divergence), float(agreement), scored.accuracy))
     return candidates

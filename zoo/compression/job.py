@@ -27,7 +27,7 @@ def compress_from_folder(
     keras_path, report_path = _check_request(model, output, speedup)
     classes = find_classes(find_split(folder)[0])
 
-    from .candidates import make_candidates
+    from .candidates import make_candidates, recovered
 
     original = open_keras(model)
     runner = KerasRunner(original)
@@ -48,8 +48,9 @@ def compress_from_folder(
         photos = train.subset(~held), train.subset(held), val
         made = make_candidates(original, photos, Path(scratch), speedup=speedup, tools=tools, steps=steps, seed=seed)
         timings = dict(zip(made, benchmark([candidate.path for candidate in made]), strict=True))
-        fast = [candidate for candidate in made[1:] if timings[candidate].speedup >= speedup]
-        best = min(fast, key=lambda c: c.divergence) if fast else max(made[1:], key=lambda c: timings[c].speedup)
+        usable = recovered(made[1:])
+        fast = [candidate for candidate in usable if timings[candidate].speedup >= speedup]
+        best = min(fast, key=lambda c: c.divergence) if fast else max(usable, key=lambda c: timings[c].speedup)
         summary = {
             "output": str(output),
             "keras": str(keras_path),
