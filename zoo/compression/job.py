@@ -10,14 +10,12 @@ from typing import Any
 
 from zoo.benchmark import benchmark
 from zoo.data.folders import find_classes, find_split
-from zoo.data.splitting import hold_out, split_folder
+from zoo.data.splitting import hold_out_tuning, split_folder
 from zoo.errors import ZooError
 from zoo.evaluation import labels_for
 from zoo.files import check_writable, replacing
 from zoo.reports.compression import compression_report
 from zoo.runtime import KerasRunner, open_keras, photo_size
-
-_TUNING_SHARE, _MOST_TUNING_PHOTOS = 0.1, 500
 
 
 def compress_from_folder(
@@ -35,7 +33,7 @@ def compress_from_folder(
     if lost := [label for label in labels if label not in classes]:
         raise ZooError(f"{folder} has no photos of {', '.join(lost[:10])}, which {model} would forget")
     train, val = (part.relabelled(labels) for part in split_folder(folder, photo_size(runner), seed=seed))
-    held = hold_out(train, min(_TUNING_SHARE, _MOST_TUNING_PHOTOS / len(train)), seed + 1)
+    held = hold_out_tuning(train, seed)
     if not held.any():
         raise ZooError(f"{folder} has too few photos: some class needs at least three different ones")
 

@@ -20,6 +20,7 @@ from .photos import Photos
 _BRIGHTNESS_TOLERANCE, _COLOUR_TOLERANCE = 12, 6
 # More look-alikes than this are no copies but a series from a fixed camera.
 _MOST_COPIES = 8
+TUNING_SHARE, _MOST_TUNING_PHOTOS = 0.1, 500
 
 
 def read_classes(folders: list[dict[str, list[Path]]], class_names: list[str], size: Size) -> Photos:
@@ -93,3 +94,8 @@ def _look_alike(sketch: np.ndarray, other: np.ndarray) -> bool:
     difference = (sketch.astype(int) - other).reshape(-1, 3)
     brightness = difference @ [0.299, 0.587, 0.114]
     return np.abs(brightness).max() <= _BRIGHTNESS_TOLERANCE and np.abs(difference).mean() <= _COLOUR_TOLERANCE
+
+
+def hold_out_tuning(train: Photos, seed: int) -> np.ndarray:
+    """Which training photos a run makes its choices on. One seed gives the same ones in training and compression."""
+    return hold_out(train, min(TUNING_SHARE, _MOST_TUNING_PHOTOS / len(train)), seed + 1)

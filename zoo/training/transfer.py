@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from zoo.data.photos import Photos
-from zoo.data.splitting import hold_out
+from zoo.data.splitting import TUNING_SHARE, hold_out_tuning
 from zoo.errors import ZooError
 from zoo.graph import Graph
 from zoo.models.loading import with_head
@@ -18,7 +18,7 @@ from .head import Head, fit_head
 from .history import History, Point, accuracy_and_loss, brier_score
 from .trainee import Trainee
 
-_TUNING_SHARE, _MOST_TUNING_PHOTOS, _FEWEST_TUNING_PHOTOS = 0.1, 500, 20
+_FEWEST_TUNING_PHOTOS = 20
 _PENALTIES, _USUAL_PENALTY = (10.0, 30.0, 100.0, 300.0), 30.0
 _PHOTOS_TO_SEE, _MOST_EPOCHS = 16_000, 12
 
@@ -47,8 +47,8 @@ def train_classifier(
     front = trainee.graph.rebuild(outputs=[cut])
     pooling, tail = trainee.graph.rebuild(inputs=start, outputs=["pool"]), trainee.graph.rebuild(inputs=start)
 
-    held = hold_out(train, min(_TUNING_SHARE, _MOST_TUNING_PHOTOS / len(train)), seed + 1)
-    can_tune = held.sum() >= _FEWEST_TUNING_PHOTOS and held.mean() <= 2 * _TUNING_SHARE
+    held = hold_out_tuning(train, seed)
+    can_tune = held.sum() >= _FEWEST_TUNING_PHOTOS and held.mean() <= 2 * TUNING_SHARE
     fitting = Activations(front, train.subset(~held) if can_tune else train, mirrored=True)
     watched = Activations(front, val)
     features = np.concatenate([fitting.through(pooling, view) for view in range(2)])
