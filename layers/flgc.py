@@ -13,9 +13,10 @@ Tensor = Any
 
 # Channels hardly ever change group unless the logits start small and move faster than the kernel.
 _LOGIT_SPREAD = 0.01
-# A weight learns only while it is inside a group. Gumbel noise of this scale lets undecided channels
-# try every group in training; it stops mattering as the logits grow apart.
-_EXPLORATION = 0.3
+# The lead that `set_groups` gives a group, before the softmax.
+_CHOSEN_LEAD = 1.5
+# A weight outside the groups outgrows those inside only if its gradient is steadier than this share of their noise.
+_OUTSIDE_DECAY = 0.5
 
 
 def equal_sizes(count: int, groups: int) -> list[int]:
@@ -37,6 +38,27 @@ def _balanced_one_hot(logits: Tensor) -> Tensor:
         columns.append(ops.cast(rank < size, logits.dtype))
         free = free - columns[-1]
     return ops.stack([*columns, free], axis=1)
+
+
+@ops.custom_gradient
+def _masked_for_learning(kernel: Tensor, mask: Tensor) -> tuple[Tensor, Any]:
+    """`kernel * mask`, with gradients under which the groups settle on the weights that the loss needs most.
+
+    The true gradient of the mask is near zero for a trained weight, so it sees no cost in dropping
+    one, and channels swap trained weights for untrained ones without end. Here the weights outside
+    the groups learn too, against a decay, and the mask is drawn to the largest weights.
+    """
+
+    def gradients(*args: Tensor, upstream: Tensor = None) -> tuple[Tensor, Tensor]:
+        gradient = ops.cast(args[0] if upstream is None else upstream, "float32")
+        weights, inside = ops.cast(kernel, "float32"), ops.cast(mask, "float32")
+        pull, size = (ops.sum(ops.square(value) * inside, axis=(0, 1, 2)) for value in (gradient, weights))
+        stiffness = ops.sqrt(pull / (size + 1e-12))
+        for_kernel = gradient + (1 - inside) * _OUTSIDE_DECAY * stiffness * weights
+        for_mask = -stiffness * ops.sum(ops.square(weights), axis=(0, 1))
+        return ops.cast(for_kernel, kernel.dtype), ops.cast(for_mask, mask.dtype)
+
+    return kernel * mask, gradients
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -83,7 +105,6 @@ class FLGC(Versioned, keras.layers.Conv2D):
         self.equal_groups = equal_groups
         self.group_rate = group_rate
         self._learn_groups = learn_groups
-        self.seed_generator = keras.random.SeedGenerator()
 
     def build(self, input_shape: Sequence[int]) -> None:
         super().build(input_shape)
@@ -104,9 +125,11 @@ class FLGC(Versioned, keras.layers.Conv2D):
         self._update_logits_trainable()
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        channels, filters = (self._members(logits, training) for logits in (self.channel_logits, self.filter_logits))
+        learning = bool(training) and self.trainable and self.learn_groups
+        channels, filters = (self._members(logits) for logits in (self.channel_logits, self.filter_logits))
         mask = ops.cast(ops.matmul(channels, ops.transpose(filters)), self.compute_dtype)
-        outputs = self.convolution_op(inputs, self.kernel * mask)
+        kernel = ops.copy(self.kernel)  # a custom gradient takes tensors, not variables
+        outputs = self.convolution_op(inputs, _masked_for_learning(kernel, mask) if learning else kernel * mask)
         return self.activation(outputs + self.bias if self.use_bias else outputs)
 
     def get_config(self) -> dict[str, Any]:
@@ -146,7 +169,7 @@ class FLGC(Versioned, keras.layers.Conv2D):
             if self.equal_groups and sizes.tolist() != wanted:
                 raise ValueError(f"Expected groups of sizes {wanted}, or equal_groups=False. Received {sizes}.")
         for logits, members in tables:
-            logits.assign(np.eye(self.group_count)[members] * 5 * _EXPLORATION / self.group_rate)
+            logits.assign(np.eye(self.group_count)[members] * _CHOSEN_LEAD / self.group_rate)
 
     def get_mask(self) -> np.ndarray:
         """A (channels, filters) table that is true where the filter sees the channel."""
@@ -181,13 +204,9 @@ class FLGC(Versioned, keras.layers.Conv2D):
             return _balanced_one_hot(logits)
         return ops.one_hot(ops.argmax(logits, axis=1), self.group_count, dtype=logits.dtype)
 
-    def _members(self, logits: Tensor, training: bool) -> Tensor:
+    def _members(self, logits: Tensor) -> Tensor:
         """One-hot rows whose gradient passes straight through to the softmax."""
         if not (self.trainable and self.learn_groups):
             return self._one_hot(logits)
-        scores = logits * self.group_rate
-        soft = ops.softmax(scores, axis=1)
-        if training:
-            uniform = keras.random.uniform(scores.shape, 1e-6, 1 - 1e-6, scores.dtype, self.seed_generator)
-            logits = scores - _EXPLORATION * ops.log(-ops.log(uniform))
+        soft = ops.softmax(logits * self.group_rate, axis=1)
         return self._one_hot(logits) + (soft - ops.stop_gradient(soft))

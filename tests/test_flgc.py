@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import keras
 import numpy as np
 import pytest
-from conftest import outputs
+from conftest import outputs, python
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -66,7 +68,7 @@ def planted_error(groups, equal=True, learn=True):
     return model.evaluate(x, y, verbose=0) / y.var(), np.array_equal(layer.get_mask(), mask)
 
 
-@pytest.mark.parametrize("groups", [3, 4])
+@pytest.mark.parametrize("groups", [2, 3, 8])
 def test_recovers_a_planted_grouping_that_random_groups_cannot_fit(groups):
     error, found = planted_error(groups)
     assert found
@@ -101,3 +103,21 @@ def test_set_groups_round_trips_and_refuses_unequal_sizes():
 def test_refuses_impossible_group_counts(groups):
     with pytest.raises(ValueError, match="Expected"):
         built(groups=groups)
+
+
+def test_groups_are_learned_on_jax_too():
+    code = "import sys; sys.path.insert(0, sys.argv[1]); from test_flgc import *; print(planted_error(4)[1])"
+    assert (
+        python(f"import keras; keras.utils.set_random_seed(0); {code}", Path(__file__).parent, KERAS_BACKEND="jax")
+        == "True\n"
+    )
+
+
+def test_groups_are_learned_under_mixed_precision():
+    layer = FLGC(8, groups=2, dtype="mixed_float16")
+    model = keras.Sequential([keras.Input((2, 2, 8)), layer])
+    before = layer.channel_logits.numpy()
+    model.compile("adam", "mse")
+    model.fit(np.random.randn(32, 2, 2, 8), np.random.randn(32, 2, 2, 8), epochs=2, verbose=0)
+    assert np.isfinite(layer.kernel.numpy()).all()
+    assert not np.allclose(layer.channel_logits.numpy(), before)
