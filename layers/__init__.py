@@ -1,10 +1,21 @@
 """Layers for compact networks. They need only Keras and NumPy, and run on every Keras back end."""
 
 from .flgc import FLGC
+from .igcv2 import IGCV2, group_sizes
 from .normalization import BatchNorm
 from .probabilities import Probabilities, labels_of
 from .sparsity import StructuredSparsity
 from .switches import set_learning
 from .transfer_model import TransferModel
 
-__all__ = ["FLGC", "BatchNorm", "Probabilities", "StructuredSparsity", "TransferModel", "labels_of", "set_learning"]
+__all__ = [
+    "FLGC",
+    "IGCV2",
+    "BatchNorm",
+    "Probabilities",
+    "StructuredSparsity",
+    "TransferModel",
+    "group_sizes",
+    "labels_of",
+    "set_learning",
+]

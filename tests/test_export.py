@@ -12,7 +12,7 @@ from keras import layers
 from tensorflow.lite.tools import flatbuffer_utils
 
 import zoo
-from zoo.exporting import tflite
+from zoo.exporting import converter
 from zoo.runtime import open_runner
 
 LABELS = ["1", "10", "crème <b>brûlée</b>"]
@@ -145,7 +145,7 @@ def test_an_unconverted_call_in_onnx_is_an_error(tmp_path):
 def test_a_converter_that_aborts_does_not_take_the_caller_with_it(earlier, monkeypatch):
     run = subprocess.run
     abort = "import os, signal; os.kill(os.getpid(), signal.SIGKILL)"
-    monkeypatch.setattr(tflite.subprocess, "run", lambda command, **k: run([command[0], "-c", abort], **k))
+    monkeypatch.setattr(converter.subprocess, "run", lambda command, **k: run([command[0], "-c", abort], **k))
     with pytest.raises(zoo.ZooError, match="cannot export"):
         zoo.export(with_layer(layers.ReLU()), earlier)
 

@@ -8,9 +8,9 @@ from keras import layers
 
 from zoo.errors import ZooError
 from zoo.graph import Graph, Node
-from zoo_layers import FLGC
+from zoo_layers import FLGC, IGCV2
 
-_CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D, layers.SeparableConv2D, layers.Conv2DTranspose)
+_CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D, layers.SeparableConv2D, layers.Conv2DTranspose, IGCV2)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import layers
 
-from zoo_layers import FLGC
+from zoo_layers import FLGC, IGCV2
 from zoo_layers.graph import Graph, Node, Tensor, remake
 
 from .channels import NORMALISATIONS, Role, role
@@ -17,7 +17,7 @@ def foldable(graph: Graph) -> dict[Node, Node]:
     return {
         node: user
         for node in graph.nodes.values()
-        if type(node.op) in (FLGC, layers.Conv2D, layers.DepthwiseConv2D)
+        if type(node.op) in (FLGC, IGCV2, layers.Conv2D, layers.DepthwiseConv2D)
         and node.op.activation is keras.activations.linear
         and node.op.data_format == "channels_last"
         and (user := graph.only_user(node))
