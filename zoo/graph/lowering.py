@@ -29,7 +29,7 @@ class Lowering(Relayout):
     """
 
     def __init__(self, model: keras.Model, conv: type[GroupConv] = GroupConv, share_opaque: bool = False) -> None:
-        graph = Graph(model)
+        graph = self._graph = Graph(model)
         self._conv = conv
         self._groups = {node: _live_groups(node.op) for node in graph.nodes.values() if type(node.op) is FLGC}
         spaces = find_spaces(graph)
@@ -37,6 +37,18 @@ class Lowering(Relayout):
         super().__init__({node.name: chosen[space] for node, space in spaces.items()}, share_opaque)
         self.grouped: dict[str, tuple[str, np.ndarray, np.ndarray]] = {}
         self.model = graph.rebuild(self.visit)
+
+    def copy_back(self, names: set[str]) -> list[str]:
+        """Give the original model the weights of the named layers of `model`. Returns their original names."""
+        lowered, originals = Graph(self.model), []
+        for name in names & self.sources.keys():
+            originals.append(self.grouped[name][0] if name in self.grouped else name)
+            parts = zip(lowered.nodes[name].op.weights, self.sources[name], strict=True)
+            for target, (weight, source) in zip(self._graph.nodes[originals[-1]].op.weights, parts, strict=False):
+                value = np.zeros(target.shape, "float32")
+                value.flat[source[source != PAD]] = weight.numpy()[source != PAD]
+                target.assign(value)
+        return originals
 
     def _choose_layout(self, space: Space) -> np.ndarray:
         natural = np.arange(space.width or 0)

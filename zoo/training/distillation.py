@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from .activations import choose_cut
 from .checkpoints import restore_checkpoint, save_checkpoint
 from .matching import comparable, landmarks, last_pooling, same_layer, shared_prefix
 from .soap import Soap
+from .statistics import outputs_of
 from .trainee import Trainee
 
 Tensor = Any
@@ -33,7 +35,7 @@ class Distiller:
 
     The early layers that student and teacher share stay frozen and run once for both. The loss is
     the divergence of the outputs plus the error of *hints*: inner tensors that the two models have
-    under one name. Weights outside the groups of an FLGC layer fade out over the first steps. What
+    under one name. FLGC layers are fitted to their dense form on `photos`, and the rest of that fades out. What
     the teacher makes of a batch is stored and drawn about `reuse` times, because the teacher costs
     as much as the student's whole step; `memory` bounds that store, in bytes.
 
@@ -45,6 +47,7 @@ class Distiller:
         self,
         student: keras.Model,
         teacher: keras.Model,
+        photos: np.ndarray,
         steps: int,
         rate: float = 0.01,
         reuse: int = 1,
@@ -84,12 +87,14 @@ class Distiller:
             if type(layer) is layers.Dense and same_layer(ours.nodes.get(layer.name), theirs.nodes.get(layer.name)):
                 layer.trainable = False
         self._outside_share = keras.Variable(1.0, trainable=False)
-        self._can_fade = self._trainee.fade_with(None)
-        self._fading: bool | None = None
+        self._fading = self._trainee.start_dense(
+            self._view(photos), partial(outputs_of, teacher, photos), self._outside_share
+        )
         self._objective = _Objective(self._tail, len(starts), self._is_classifier)
         self._objective.outside_share = self._outside_share
         self._optimizer = Soap(rate, self._trainee.geometry())
         self._optimizer.build(self._objective.trainable_variables)
+        self._compile()
 
     def train(self, batches: Iterable[np.ndarray], until: int | None = None) -> Iterator[float]:
         """Take steps on batches of one size up to step `until`, yielding each step's loss."""
@@ -121,20 +126,25 @@ class Distiller:
 
     def _fade(self, share: float) -> None:
         self._outside_share.assign(share)
-        if (fading := self._can_fade and share > 0) != self._fading:
-            self._fading = fading
-            self._trainee.fade_with(self._outside_share if fading else None)
-            self._objective.compile(self._optimizer, loss=lambda _, losses: losses)
+        if self._fading and not share:
+            self._fading = False
+            self._trainee.end_fade()
+            self._compile()
+
+    def _compile(self) -> None:
+        self._objective.compile(self._optimizer, loss=lambda _, losses: losses)
+
+    def _view(self, photos: np.ndarray) -> np.ndarray:
+        """The photos as the student takes them."""
+        photos = photos.astype("float32")
+        return ops.convert_to_numpy(ops.image.resize(photos, self._size, antialias=True)) if self._size else photos
 
     def _state(self) -> list[keras.Variable]:
         return [*self._tail.trainable_variables, *self._optimizer.variables]
 
     def _targets(self, photos: np.ndarray) -> list[np.ndarray]:
         """The tail's inputs, the hints and the teacher's output, in the trainee's channel order."""
-        views = [photos.astype("float32")]
-        if self._size:
-            views.insert(0, ops.image.resize(views[0], self._size, antialias=True))
-        pairs = zip(self._teachers, views, strict=True)
+        pairs = zip(self._teachers, (self._view(photos), photos.astype("float32")), strict=False)
         *tensors, output = keras.tree.flatten([teacher.predict_on_batch(view) for teacher, view in pairs])
         for index, name in enumerate(self._starts + self._hints):
             layout = self._trainee.layouts[name]

@@ -12,7 +12,7 @@ from zoo.progress import progress
 
 from .distillation import Distiller
 
-_STATISTICS_PHOTOS = 128
+_STATISTICS_PHOTOS, _FITTING_PHOTOS = 64, 32
 _REPLAY_BYTES = 1_000_000_000
 _SMALLEST_CROP = 0.75
 
@@ -59,9 +59,9 @@ def recover(
 ) -> list[float]:
     """Distil for a number of steps. Returns each step's loss."""
     rng = np.random.default_rng(seed)
-    run = Distiller(student, teacher, steps, rate, reuse, seed, _REPLAY_BYTES)
-    losses = list(progress(run.train(_batches(images, min(batch_size, len(images)), rng)), "distilling", steps))
     sample = images.pixels(rng.permutation(len(images))[:_STATISTICS_PHOTOS])
+    run = Distiller(student, teacher, sample[:_FITTING_PHOTOS], steps, rate, reuse, seed, _REPLAY_BYTES)
+    losses = list(progress(run.train(_batches(images, min(batch_size, len(images)), rng)), "distilling", steps))
     run.write_back(_resized(sample, student.input_shape[1:3]))
     return losses
 

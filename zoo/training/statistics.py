@@ -1,4 +1,4 @@
-"""Measuring the mean and variance of a model's channels on photos."""
+"""Measuring a model's tensors on photos."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from zoo.graph import Graph
+from zoo.graph.channels import NORMALISATIONS
 
 # Every probed tensor of a batch is held at once, and TensorFlow does not give that memory back.
 _BATCH = 4
@@ -24,3 +25,19 @@ def channel_moments(model: keras.Model, names: Sequence[str], photos: np.ndarray
             mean, variance = (ops.convert_to_numpy(moment).astype("float64") for moment in moments)
             sums[name] = sums.get(name, 0) + np.stack([mean, variance + mean**2]) * len(batch) / len(photos)
     return {name: np.stack([mean, np.maximum(square - mean**2, 0)]) for name, (mean, square) in sums.items()}
+
+
+def outputs_of(model: keras.Model, photos: np.ndarray) -> np.ndarray:
+    """The model's outputs, without the time that `predict` takes to compile."""
+    batches = (photos[start : start + _BATCH].astype("float32") for start in range(0, len(photos), _BATCH))
+    return np.concatenate([ops.convert_to_numpy(model(batch, training=False)) for batch in batches])
+
+
+def calibrate(model: keras.Model, photos: np.ndarray) -> None:
+    """Give each normalisation layer that learns its statistics those of `photos`, in one batch."""
+    momenta = {node.op: node.op.momentum for node in Graph(model).nodes.values() if type(node.op) in NORMALISATIONS}
+    for layer in momenta:
+        layer.momentum = 0.0
+    model(photos.astype("float32"), training=True)
+    for layer, momentum in momenta.items():
+        layer.momentum = momentum

@@ -5,6 +5,7 @@ together make a training step several times cheaper.
 """
 
 from collections.abc import Callable
+from dataclasses import astuple
 
 import keras
 import numpy as np
@@ -16,25 +17,24 @@ from zoo.graph.grouped import GroupConv
 from zoo.graph.lowering import Lowering
 from zoo.graph.relayout import PAD
 
+from .fading import Fit, fit_groups, has_remainder
+from .geometry import geometry_of
 from .soap import Geometry
-from .statistics import channel_moments
-
-# A step for a bias, against activations that are of order one.
-_BIAS_UNIT = 0.5
+from .statistics import channel_moments, outputs_of
 
 
 class _FadingConv(GroupConv):
-    """Adds what the weights outside the groups would give, times a share that falls to zero."""
+    """Adds what its dense form would give beyond that, times a share that falls to zero."""
 
-    outside: np.ndarray | None = None
+    remainder: Fit | None = None
     share: Callable[[], keras.Variable]
 
     def convolution_op(self, inputs: Tensor, kernel: Tensor) -> Tensor:
         result = super().convolution_op(inputs, kernel)
-        if self.outside is None:
+        if self.remainder is None:
             return result
-        outside = ops.convert_to_tensor(self.outside) * self.share()
-        return result + ops.conv(inputs, outside, self.strides, self.padding, dilation_rate=self.dilation_rate)
+        rest, bias = (ops.convert_to_tensor(w) * self.share() for w in (self.remainder.kernel, self.remainder.bias))
+        return result + ops.conv(inputs, rest, self.strides, self.padding, dilation_rate=self.dilation_rate) + bias
 
 
 class Trainee:
@@ -49,34 +49,40 @@ class Trainee:
             self.graph.nodes[name].op.trainable = True
         self.layouts = self._lowering.layouts
 
-    def fade_with(self, share: keras.Variable | None) -> bool:
-        """Let the weights outside the groups count by `share`, or not at all. Returns whether there are any."""
-        found = False
+    def start_dense(self, photos: np.ndarray, teach: Callable[[], np.ndarray], share: keras.Variable) -> bool:
+        """Compute what the student's dense form does at a `share` of 1, and what fitted groups do at 0.
+
+        Nothing changes unless the dense form is nearer to what `teach` returns than the student is:
+        in a student that learned its groups, the weights outside them are noise. Returns whether it is.
+        """
+        if not any(map(has_remainder, Graph(self._folded).nodes.values())):
+            return False
+        (fits, dense), expected = fit_groups(self._folded, photos), teach()
+        if np.linalg.norm(dense - expected) >= np.linalg.norm(outputs_of(self._folded, photos) - expected):
+            return False
         for name, (original, reads, writes) in self._lowering.grouped.items():
-            layer, flgc = self.graph.nodes[name].op, self._folded.get_layer(original)
-            outside = np.pad(flgc.kernel.numpy() * ~flgc.get_mask(), [(0, 0), (0, 0), (0, 1), (0, 1)])
-            found |= bool(outside.any())
-            layer.outside = outside[:, :, reads][..., writes] if share is not None and outside.any() else None
-            layer.share = lambda: share
-        return found
+            if fit := fits.get(original):
+                layer, flgc = self.graph.nodes[name].op, self._folded.get_layer(original)
+                for weight, value, index in zip(
+                    layer.weights, astuple(fit), self._lowering.sources[name], strict=False
+                ):
+                    weight.assign(np.where(index == PAD, 0, value.ravel()[index]))
+                kernel = np.pad(flgc.kernel.numpy() - fit.kernel, [(0, 0), (0, 0), (0, 1), (0, 1)])
+                bias = np.pad((flgc.bias.numpy() if flgc.use_bias else 0) - fit.bias, (0, 1))
+                layer.remainder, layer.share = Fit(kernel[:, :, reads][..., writes], bias[writes]), lambda: share
+        return True
+
+    def end_fade(self) -> None:
+        """Stop paying for the dense form."""
+        for name in self._lowering.grouped:
+            self.graph.nodes[name].op.remainder = None
 
     def geometry(self) -> dict[int, Geometry]:
-        """Steps in proportion to each filter's size, as normalisation would have made them."""
-        result = {}
+        result = geometry_of(self.graph)
         for name, sources in self._lowering.sources.items():
-            layer = self.graph.nodes[name].op
-            for weight, source in zip(layer.weights, sources, strict=True):
-                unit, groups = np.array(_BIAS_UNIT), 0
-                if weight.ndim > 1:
-                    depthwise = isinstance(layer, layers.DepthwiseConv2D)
-                    axes = (0, 1) if depthwise else tuple(range(weight.ndim - 1))
-                    size = np.sqrt(np.mean(weight.numpy() ** 2, axis=axes))
-                    typical = np.median(size[size > 0]) if size.any() else 0.01
-                    unit = np.clip(size, typical / 2, typical * 2)
-                    groups = 0 if depthwise else layer.group_count if isinstance(layer, GroupConv) else 1
+            for weight, source in zip(self.graph.nodes[name].op.weights, sources, strict=True):
                 if (source == PAD).any():
-                    unit = unit * (source != PAD)
-                result[id(weight)] = Geometry(unit.astype("float32"), groups)
+                    result[id(weight)].unit = result[id(weight)].unit * (source != PAD)
         return result
 
     def write_back(self, trained: set[str], photos: np.ndarray) -> None:
@@ -86,16 +92,7 @@ class Trainee:
         """
         folded, student = Graph(self._folded), Graph(self._student)
         pairs = foldable(student)
-        names = []
-        for name in trained & self._lowering.sources.keys():
-            original = self._lowering.grouped[name][0] if name in self._lowering.grouped else name
-            names.append(original)
-            parts = zip(self.graph.nodes[name].op.weights, self._lowering.sources[name], strict=True)
-            for target, (weight, source) in zip(folded.nodes[original].op.weights, parts, strict=False):
-                value = np.zeros(target.shape, "float32")
-                value.flat[source[source != PAD]] = weight.numpy()[source != PAD]
-                target.assign(value)
-        if unfolded := [name for name in names if student.nodes[name] in pairs]:
+        if unfolded := [name for name in self._lowering.copy_back(trained) if student.nodes[name] in pairs]:
             for name, (mean, variance) in channel_moments(self._folded, unfolded, photos).items():
                 _unfold(folded.nodes[name], student.nodes[name], pairs[student.nodes[name]], mean, variance)
 
@@ -103,7 +100,9 @@ class Trainee:
 def _unfold(folded: Node, conv: Node, norm: Node, mean: np.ndarray, variance: np.ndarray) -> None:
     """Set `conv` and `norm` to compute what `folded` does, whose output has this mean and variance."""
     layer = norm.op
-    kernel, bias = folded.op.get_weights()[:2]
+    kernel, bias, *rest = folded.op.get_weights()
+    for weight, value in zip(conv.op.weights[1 + conv.op.use_bias :], rest, strict=True):
+        weight.assign(value)
     # Filters of unit length keep float16 exact enough, and suit the usual learning rates.
     depthwise = isinstance(conv.op, layers.DepthwiseConv2D)
     length = np.sqrt(np.sum(kernel**2, axis=(0, 1) if depthwise else (0, 1, 2))).ravel()
