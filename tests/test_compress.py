@@ -48,7 +48,7 @@ def test_each_tool_is_tried_alone_and_mixed():
     model = keras.Sequential([keras.Input((64, 96, 3)), *stack, layers.Dense(3, "softmax")])
     plans = find_plans(model, 3, TOOLS, by_madds(model))
     used = [(bool(plan.size), bool(plan.ratio), plan.groups > 1) for plan in plans]
-    assert used == [(1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1, 0), (1, 1, 1)]
+    assert used == [(1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1, 0), (1, 0, 1)]
     assert max(map(by_madds(model), plans)) < 1 / 3
     assert plans[0].size == (32, 48)
 
@@ -99,12 +99,14 @@ def test_compress_writes_the_best_it_found(speedup, met, colours, tmp_path, monk
     speeds = iter([1, 2, 3])
     monkeypatch.setattr(job, "benchmark", lambda paths: [replace(t, speedup=next(speeds)) for t in timed(paths, 1)])
     monkeypatch.setattr(candidates, "find_plans", lambda *_: [Plan((48, 48)), Plan((32, 32), 0.9)])
-    args = [colours / "big.keras", colours / "photos", "-o", tmp_path / "s.tflite", "--speedup", speedup, "--steps", 40]
+    args = [colours / "big.keras", colours / "photos", "-o", tmp_path / "s.tflite", "--speedup", speedup, "--steps", 20]
     assert main(["compress", *map(str, args), "--json"]) == 0
     result = json.loads(capfd.readouterr().out)
-    tried = result["tried"][1:]
-    best = min(tried, key=lambda row: row["divergence"]) if met else tried[-1]
-    assert (result["target_met"], [row for row in tried if row["chosen"]]) == (met, [best])
+    trials, (chosen,) = result["tried"][1:3], [row for row in result["tried"] if row["chosen"]]
+    best = min(result["tried"][1:], key=lambda row: row["divergence"]) if met else trials[-1]
+    assert (result["tried"][3]["name"], result["tried"][3]["steps"]) == (trials[-1]["name"], 200)
+    assert (result["target_met"], chosen["name"], chosen["speedup"]) == (met, best["name"], best["speedup"])
+    assert chosen["divergence"] <= best["divergence"]
     assert min(result["original_accuracy"], result["accuracy"]) > 0.9
     runner, model = open_runner(tmp_path / "s.tflite"), keras.saving.load_model(tmp_path / "s.keras")
     assert runner.labels == labels_of(model) == LABELS

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from zoo.errors import ZooError
 
@@ -35,6 +36,31 @@ def replacing(path: PathLike) -> Iterator[Path]:
         draft = Path(scratch, path.name)
         yield draft
         draft.replace(path)
+
+
+class Outputs(NamedTuple):
+    """The three files of a command that makes a model."""
+
+    exported: Path
+    keras: Path
+    report: Path
+
+    @staticmethod
+    def beside(exported: Path) -> "Outputs":
+        """Raises now the error that writing any of them would raise later."""
+        outputs = Outputs(exported, exported.with_suffix(".keras"), exported.with_suffix(".html"))
+        for path in outputs:
+            check_writable(path)
+        return outputs
+
+    def names(self) -> dict[str, str]:
+        return {"output": str(self.exported), "keras": str(self.keras), "report": str(self.report)}
+
+    @contextmanager
+    def drafts(self) -> Iterator["Outputs"]:
+        """No earlier file is replaced unless the block succeeds."""
+        with replacing(self.exported) as exported, replacing(self.keras) as keras, replacing(self.report) as report:
+            yield Outputs(exported, keras, report)
 
 
 def check_export_path(path: Path, int8: bool) -> None:

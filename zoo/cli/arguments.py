@@ -62,7 +62,7 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("-o", "--output", type=Path, required=True, help="a .tflite; a .keras and an .html go beside it")
     sub.add_argument("--speedup", type=float, default=2.0, help="how many times as fast (default: %(default)s)")
     sub.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS, help="what may change (default: all)")
-    sub.add_argument("--steps", type=_at_least(1), help="of distillation for each candidate (default: by size)")
+    sub.add_argument("--steps", type=_at_least(1), help="for each candidate; the best gets 10x more (default: by size)")
     sub.add_argument("--seed", type=_at_least(0), default=0, help="as given to zoo train, for one split (default: 0)")
 
     sub = command("predict", "name what is in photos")

@@ -55,6 +55,7 @@ def run_compress(args: Namespace) -> Result:
     rows = [
         (
             ("* " if row["chosen"] else "  ") + row["name"],
+            str(row["steps"]),
             f"{row['bytes'] / 1e6:.2f}",
             f"{row['milliseconds']:.2f}",
             f"{row['speedup']:.2f}x",
@@ -64,7 +65,7 @@ def run_compress(args: Namespace) -> Result:
     ]
     verdict = "" if summary["target_met"] else f"{args.speedup:g}x cannot be met; this is the fastest model found\n"
     return summary, (
-        f"{_table([('  model', 'MB', 'ms', 'speed', 'accuracy'), *rows])}\n\n{verdict}"
+        f"{_table([('  model', 'steps', 'MB', 'ms', 'speed', 'accuracy'), *rows])}\n\n{verdict}"
         f"{summary['output']}: verified, {summary['speedup']:.2f}x as fast, accuracy {summary['accuracy']:.1%} "
         f"against {summary['original_accuracy']:.1%} on {summary['val_photos']} validation photos\n"
         f"Keras model: {summary['keras']}\nreport: {summary['report']}"

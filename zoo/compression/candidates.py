@@ -23,7 +23,8 @@ from .search import Stopwatch, find_plans
 _BATCH, _REUSE = 16, 3
 _RATE = 0.01
 _RECOVERED_SHARE = 0.7
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 20, 100, 600
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 3, 50, 100
+_FINISHING_TIMES = 10
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Candidate:
     """The share of the tuning photos on which it gives the original's answer."""
     accuracy: float
     """On the validation photos, for the report only."""
+    steps: int = 0
 
 
 def recovered(candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -45,41 +47,59 @@ def recovered(candidates: Sequence[Candidate]) -> list[Candidate]:
     return [candidate for candidate in candidates if candidate.agreement >= least]
 
 
-def make_candidates(
-    model: keras.Model,
-    photos: tuple[Photos, Photos, Photos],
-    folder: Path,
-    *,
-    speedup: float,
-    tools: Sequence[str],
-    steps: int | None,
-    seed: int,
-) -> list[Candidate]:
-    """The original, and then each plan. `photos` are those to distil on, to tune on and to report on."""
-    train, tuning, val = photos
-    original = Path(export(model, folder / "original.tflite", verbose=False).path)
-    expected = evaluate(open_runner(original), tuning)
-    if expected.probabilities.min() < 0 or not np.allclose(expected.probabilities.sum(axis=1), 1, atol=1e-3):
-        raise ZooError("expected a classifier that returns probabilities: end the model with a softmax")
-    if expected.accuracy <= 1 / len(np.unique(tuning.labels)):
-        raise ZooError(
-            f"the model is no better than chance on these photos ({expected.accuracy:.0%}): "
-            f"it must be trained on their classes, and take RGB in 0–255"
-        )
-    plans = find_plans(model, speedup, tools, Stopwatch(model, original))
-    if not plans:
-        raise ZooError(f"{' and '.join(tools)} can change nothing in this model")
+class Workshop:
+    """Makes the candidates for one model, with their files in `folder`.
 
-    steps = steps or int(np.clip(_EPOCHS * len(train) // _BATCH, _FEWEST_STEPS, _MOST_STEPS))
-    images = as_images(train, model.input_shape[1:])
-    candidates = [Candidate(Plan(), original, 0.0, 1.0, evaluate(open_runner(original), val).accuracy)]
-    for number, plan in enumerate(progress(plans, "candidates")):
-        student, path = plan.apply(model, train), folder / f"{number}.tflite"
-        recover(student, model, images, steps, _BATCH, _RATE, reuse=_REUSE, seed=seed)
+    `photos` are those to distil on, to tune on and to report on.
+    """
+
+    def __init__(
+        self, model: keras.Model, photos: tuple[Photos, Photos, Photos], folder: Path, steps: int | None, seed: int
+    ) -> None:
+        self._model, self._folder, self._seed = model, folder, seed
+        self._train, self._tuning, self._val = photos
+        self._steps = steps or int(np.clip(_EPOCHS * len(self._train) // _BATCH, _FEWEST_STEPS, _MOST_STEPS))
+        path = Path(export(model, folder / "original.tflite", verbose=False).path)
+        tuned = evaluate(open_runner(path), self._tuning)
+        self._expected = tuned.probabilities
+        if self._expected.min() < 0 or not np.allclose(self._expected.sum(axis=1), 1, atol=1e-3):
+            raise ZooError("expected a classifier that returns probabilities: end the model with a softmax")
+        if tuned.accuracy <= 1 / len(np.unique(self._tuning.labels)):
+            raise ZooError(
+                f"the model is no better than chance on these photos ({tuned.accuracy:.0%}): "
+                f"it must be trained on their classes, and take RGB in 0–255"
+            )
+        self.original = Candidate(Plan(), path, 0.0, 1.0, evaluate(open_runner(path), self._val).accuracy)
+
+    def trials(self, speedup: float, tools: Sequence[str]) -> list[Candidate]:
+        """Each plan that aims at `speedup`, after the same short distillation."""
+        plans = find_plans(self._model, speedup, tools, Stopwatch(self._model, self.original.path))
+        if not plans:
+            raise ZooError(f"{' and '.join(tools)} can change nothing in this model")
+        numbered = enumerate(progress(plans, "candidates"))
+        return [self._distil(plan, plan.apply(self._model, self._train), str(n), self._steps) for n, plan in numbered]
+
+    def finish(self, trials: Sequence[Candidate]) -> dict[Candidate, Candidate]:
+        """The most promising of `trials` after a long distillation, each with the trial that it came from.
+
+        What a smaller input loses, training hardly brings back, so such a trial starts ahead and then
+        stays where it is. It is finished only if it is still ahead of a finished pruned or grouped one.
+        """
+        ranked = sorted(trials, key=lambda trial: trial.divergence)
+        thinned = [trial for trial in ranked if trial.plan.ratio or trial.plan.groups > 1]
+        finished: dict[Candidate, Candidate] = {}
+        for trial in dict.fromkeys([*thinned[:1], ranked[0]]):
+            if all(trial.divergence < other.divergence for other in finished):
+                student, name = keras.saving.load_model(trial.path.with_suffix(".keras")), f"{trial.path.stem}_long"
+                finished[self._distil(trial.plan, student, name, _FINISHING_TIMES * self._steps)] = trial
+        return finished
+
+    def _distil(self, plan: Plan, student: keras.Model, name: str, steps: int) -> Candidate:
+        images, path = as_images(self._train, self._model.input_shape[1:]), self._folder / f"{name}.tflite"
+        recover(student, self._model, images, steps, _BATCH, _RATE, reuse=_REUSE, seed=self._seed + steps)
         student.save(path.with_suffix(".keras"))
-        runner = open_runner(export(student, path, verbose=False).path)
-        tuned, scored = (evaluate(runner, part.at_size(student.input_shape[1:3])) for part in (tuning, val))
-        divergence = special.rel_entr(expected.probabilities, tuned.probabilities + 1e-12).sum(axis=1).mean()
-        agreement = np.mean(tuned.probabilities.argmax(1) == expected.probabilities.argmax(1))
-        candidates.append(Candidate(plan, path, float(divergence), float(agreement), scored.accuracy))
-    return candidates
+        runner, size = open_runner(export(student, path, verbose=False).path), student.input_shape[1:3]
+        tuned, scored = (evaluate(runner, part.at_size(size)) for part in (self._tuning, self._val))
+        divergence = special.rel_entr(self._expected, tuned.probabilities + 1e-12).sum(axis=1).mean()
+        agreement = np.mean(tuned.probabilities.argmax(1) == self._expected.argmax(1))
+        return Candidate(plan, path, float(divergence), float(agreement), scored.accuracy, steps)

@@ -13,7 +13,7 @@ from zoo.data.folders import find_classes, find_split
 from zoo.data.splitting import hold_out_tuning, split_folder
 from zoo.errors import ZooError
 from zoo.evaluation import labels_for
-from zoo.files import check_writable, replacing
+from zoo.files import Outputs
 from zoo.reports.compression import compression_report
 from zoo.runtime import KerasRunner, open_keras, photo_size
 
@@ -22,10 +22,10 @@ def compress_from_folder(
     model: str, folder: Path, output: Path, *, speedup: float, tools: Sequence[str], steps: int | None, seed: int
 ) -> dict[str, Any]:
     """Returns the figures of the run. No earlier output is replaced until all three new ones are ready."""
-    keras_path, report_path = _check_request(model, output, speedup)
+    outputs = _check_request(model, output, speedup)
     classes = find_classes(find_split(folder)[0])
 
-    from .candidates import make_candidates, recovered
+    from .candidates import Workshop, recovered
 
     original = open_keras(model)
     runner = KerasRunner(original)
@@ -37,22 +37,20 @@ def compress_from_folder(
     if not held.any():
         raise ZooError(f"{folder} has too few photos: some class needs at least three different ones")
 
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        replacing(output) as draft,
-        replacing(keras_path) as keras_draft,
-        replacing(report_path) as report_draft,
-    ):
+    with tempfile.TemporaryDirectory() as scratch, outputs.drafts() as drafts:
         photos = train.subset(~held), train.subset(held), val
-        made = make_candidates(original, photos, Path(scratch), speedup=speedup, tools=tools, steps=steps, seed=seed)
+        workshop = Workshop(original, photos, Path(scratch), steps, seed)
+        made = [workshop.original, *workshop.trials(speedup, tools)]
         timings = dict(zip(made, benchmark([candidate.path for candidate in made]), strict=True))
         usable = recovered(made[1:])
         fast = [candidate for candidate in usable if timings[candidate].speedup >= speedup]
-        best = min(fast, key=lambda c: c.divergence) if fast else max(usable, key=lambda c: timings[c].speedup)
+        contenders = fast or [max(usable, key=lambda candidate: timings[candidate].speedup)]
+        finished = workshop.finish(contenders)
+        # More training changes no shape, and so no timing.
+        timings |= {candidate: timings[trial] for candidate, trial in finished.items()}
+        best = min([*finished, *contenders], key=lambda candidate: candidate.divergence)
         summary = {
-            "output": str(output),
-            "keras": str(keras_path),
-            "report": str(report_path),
+            **outputs.names(),
             "target": speedup,
             "target_met": bool(fast),
             "input_size": best.plan.size or train.size,
@@ -62,27 +60,24 @@ def compress_from_folder(
             "val_photos": len(val),
             **asdict(timings[best]),
             "tried": [
-                {"name": str(c.plan), "chosen": c is best, "accuracy": c.accuracy, "divergence": c.divergence}
-                | asdict(timings[c])
-                for c in made
+                {"name": str(c.plan), "chosen": c is best, "steps": c.steps}
+                | {"accuracy": c.accuracy, "divergence": c.divergence, **asdict(timing)}
+                for c, timing in timings.items()
             ],
         }
-        shutil.copyfile(best.path, draft)
-        shutil.copyfile(best.path.with_suffix(".keras"), keras_draft)
+        shutil.copyfile(best.path, drafts.exported)
+        shutil.copyfile(best.path.with_suffix(".keras"), drafts.keras)
         page = compression_report(summary | {"file": output.name, "model": Path(model).name})
-        report_draft.write_text(page, "utf-8", "replace")
+        drafts.report.write_text(page, "utf-8", "replace")
     return summary
 
 
-def _check_request(model: str, output: Path, speedup: float) -> tuple[Path, Path]:
-    """The paths of the Keras model and the report."""
+def _check_request(model: str, output: Path, speedup: float) -> Outputs:
     if not 1 < speedup < math.inf:
         raise ZooError(f"expected a speedup above 1, received {speedup}")
     if output.suffix.lower() != ".tflite":
         raise ZooError(f"expected a file name that ends in .tflite, received {output}")
-    keras_path, report_path = output.with_suffix(".keras"), output.with_suffix(".html")
-    if keras_path.exists() and Path(model).exists() and keras_path.samefile(model):
+    outputs = Outputs.beside(output)
+    if outputs.keras.exists() and Path(model).exists() and outputs.keras.samefile(model):
         raise ZooError(f"{output} would replace {model} with its compressed form: choose another name")
-    for path in (output, keras_path, report_path):
-        check_writable(path)
-    return keras_path, report_path
+    return outputs

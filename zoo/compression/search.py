@@ -19,7 +19,7 @@ from .plans import Plan
 _MARGIN = 1.02
 _CLOSE_ENOUGH = 0.95
 _SIZE_STEP, _SMALLEST_SIDE = 8, 32
-_RATIOS = [step / 20 for step in range(1, 19)]
+_RATIOS = [step / 40 for step in range(1, 37)]
 _GROUPS = (2, 4, 8)
 
 Ladder = list[tuple[float, Plan]]
@@ -53,15 +53,15 @@ def find_plans(model: keras.Model, speedup: float, tools: Sequence[str], time: C
     def by_channels(start: Plan) -> Plan:
         return mildest(start, [(1 - ratio, replace(start, ratio=ratio)) for ratio in _RATIOS], target, time)
 
-    pruned = by_channels(Plan()) if "channels" in tools else Plan()
-    plans, light = [by_size(Plan()), pruned], Plan(ratio=round(pruned.ratio / 3, 2))
+    can_prune = "channels" in tools
     can_group = "groups" in tools and cost(Plan(groups=2).apply(model)).madds < cost(model).madds
+    plans = [by_size(Plan()), by_channels(Plan()) if can_prune else Plan()]
     if can_group:
         plans.append(mildest(Plan(), [(1 / count, Plan(groups=count)) for count in _GROUPS], target, time))
-    if sizes:
-        plans += [by_size(replace(light, groups=count)) for count in ((1, 2) if can_group else (1,))]
-    elif can_group and "channels" in tools:
-        plans.append(by_channels(Plan(groups=2)))
+    # In a mix the size goes half of the way. Pruning goes last, because its fine steps end nearest to the target.
+    half = min(sizes, key=lambda size: abs(math.prod(size) / full - math.sqrt(target)), default=None)
+    for groups in (1, 2) if can_group else (1,):
+        plans.append(by_channels(Plan(half, groups=groups)) if can_prune else by_size(Plan(groups=groups)))
     if sizes and min(map(time, plans)) > target:
         plans.append(by_size(Plan(ratio=max(p.ratio for p in plans), groups=max(p.groups for p in plans))))
     unchanged = cost(model).total_madds

@@ -10,7 +10,7 @@ from zoo.data.folders import find_classes, find_split
 from zoo.data.splitting import split_folder
 from zoo.errors import ZooError
 from zoo.evaluation import evaluate
-from zoo.files import check_export_path, check_writable, replacing
+from zoo.files import Outputs, check_export_path, check_writable
 from zoo.models.registry import DEFAULT_MODEL, PRESETS
 from zoo.reports.training import training_report
 from zoo.runtime import KerasRunner, open_keras, open_runner, photo_size
@@ -28,9 +28,8 @@ def train_from_folder(
 ) -> dict[str, Any]:
     """Returns the figures of the run. No earlier output is replaced until all three new ones are ready."""
     check_export_path(output, int8)
-    keras_path, report_path, checkpoint = (output.with_suffix(suffix) for suffix in (".keras", ".html", ".checkpoint"))
-    for path in (keras_path, report_path, checkpoint):
-        check_writable(path)
+    outputs, checkpoint = Outputs.beside(output), output.with_suffix(".checkpoint")
+    check_writable(checkpoint)
     classes = find_classes(find_split(folder)[0])
 
     from zoo.exporting import export
@@ -48,18 +47,12 @@ def train_from_folder(
     train, val = split_folder(folder, photo_size(runner), seed=seed)
     trained, history = train_classifier(base, train, val, epochs=epochs, seed=seed, checkpoint=checkpoint)
 
-    with (
-        replacing(output) as draft,
-        replacing(keras_path) as keras_draft,
-        replacing(report_path) as report_draft,
-    ):
-        trained.save(keras_draft)
-        exported = export(trained, draft, int8=train if int8 else None, verbose=False)
-        evaluation = evaluate(open_runner(draft), val)
+    with outputs.drafts() as drafts:
+        trained.save(drafts.keras)
+        exported = export(trained, drafts.exported, int8=train if int8 else None, verbose=False)
+        evaluation = evaluate(open_runner(drafts.exported), val)
         summary = {
-            "output": str(output),
-            "keras": str(keras_path),
-            "report": str(report_path),
+            **outputs.names(),
             "model": model,
             "seed": seed,
             "train_photos": len(train),
@@ -71,12 +64,14 @@ def train_from_folder(
             "float_accuracy": (evaluate(KerasRunner(trained), val) if int8 else evaluation).accuracy,
             "classes": [asdict(score) for score in evaluation.by_class],
             "bytes": exported.bytes,
-            "milliseconds": benchmark([draft], 10)[0].milliseconds if output.suffix.lower() == ".tflite" else None,
+            "milliseconds": benchmark([drafts.exported], 10)[0].milliseconds
+            if output.suffix.lower() == ".tflite"
+            else None,
             "oldest_runtime": exported.oldest_runtime,
         }
         page = training_report(
             summary | {"file": output.name, "model": Path(model).name}, history, evaluation, train.labels
         )
-        report_draft.write_text(page, "utf-8", "replace")
+        drafts.report.write_text(page, "utf-8", "replace")
     checkpoint.unlink(missing_ok=True)
     return summary
