@@ -27,7 +27,7 @@ def main(cifar10: str, saved: str) -> None:
     keras.utils.set_random_seed(0)
     before, after = (keras.saving.load_model(saved, compile=False) for _ in range(2))
     labels, size = zoo_weights.labels("cifar10"), before.input_shape[1]
-    images, classes = augmented(read_part(Path(cifar10, "train"), labels, size), np.random.default_rng(0))
+    images, classes = augmented(read_part(Path(cifar10, "train"), labels, size), np.random.default_rng(0), size // 8)
     steps = len(images) // BATCH
     rate = keras.optimizers.schedules.PolynomialDecay(RATE, steps, 0)
     after.compile(keras.optimizers.Adam(rate), "sparse_categorical_crossentropy")

@@ -16,9 +16,9 @@ from zoo.evaluation import evaluate
 from zoo.inspection import layer_table
 from zoo.runtime import open_runner
 
-from .cards import last_point, pack, write_card
-from .cifar import read_part
-from .sparse5 import NAME, SET_ASIDE, widths
+from .cards import pack, read_curve, write_card
+from .cifar import LICENCE, SET_ASIDE, read_part
+from .sparse5 import NAME, widths
 
 
 def main() -> None:
@@ -28,8 +28,8 @@ def main() -> None:
     parser.add_argument("--control", type=Path, required=True, help="the folder of the run with --l1-only")
     args = parser.parse_args()
 
-    epochs = last_point(args.work)["of"]
-    if any(last_point(folder)["epoch"] != epochs for folder in (args.work, args.control)):
+    epochs = read_curve(args.work)[-1]["of"]
+    if any(read_curve(folder)[-1]["epoch"] != epochs for folder in (args.work, args.control)):
         parser.error(f"both runs must have finished {epochs} epochs")
     control, sparse = (keras.saving.load_model(f / f"epoch_{epochs:03}.keras") for f in (args.control, args.work))
     packed = pack(sparse, NAME)
@@ -53,9 +53,10 @@ def main() -> None:
         packed,
         options={"widths": widths(sparse)},
         data=f"CIFAR-10 (Krizhevsky, 2009): its training images less {SET_ASIDE:,}, enlarged to 64 px",
+        training=f"{epochs} epochs, cut as it trained",
         recipe=f"python -m recipes.sparse5 CIFAR10 --work FOLDER --epochs {epochs}",
         teacher=None,
-        licence="Trained from random weights. CIFAR-10 states no licence, and its author asks to be cited.",
+        licence=LICENCE,
         measured={"on": f"{len(photos):,} CIFAR-10 test images, float32 TFLite files", **rows[1], "l1_only": rows[0]},
     )
 

@@ -7,7 +7,6 @@ set: `recipes.publish_sparse5` does that, once.
 """
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +14,15 @@ import keras
 import numpy as np
 
 import zoo
-import zoo_weights
 from zoo.data.photos import Photos
 from zoo.files import replacing
 from zoo.layers import StructuredSparsity
 
-from .cifar import augmented, read_part
+from .cards import add_point
+from .cifar import augmented, read_training
 
 NAME = "sparse5_cifar10"
 BATCH, RATE, DECAY_SHARE, L1 = 128, 4e-3, 0.6, 0.01
-SET_ASIDE = 1000
 # The penalty on each layer's filters, and the width at which it stops.
 PENALTIES = {
     "conv1": (0.05, 24),
@@ -55,7 +53,7 @@ class StopAtWidth(keras.callbacks.Callback):
 
 def train_epoch(model: keras.Model, photos: Photos, epoch: int, epochs: int, structured: bool) -> keras.Model:
     """The model after one more epoch, without the filters that died in it."""
-    images, labels = augmented(photos, np.random.default_rng(epoch))
+    images, labels = augmented(photos, np.random.default_rng(epoch), photos.size[0] // 8)
     seen = 0
     while seen < len(images):
         ends = (epoch + seen / len(images), epoch + 1)
@@ -84,18 +82,13 @@ def main() -> None:
     keras.utils.set_random_seed(0)
     saved = sorted(args.work.glob("epoch_*.keras"))
     model = keras.saving.load_model(saved[-1], compile=False) if saved else zoo.load(NAME, weights=None)
-    photos = read_part(args.cifar10 / "train", zoo_weights.labels("cifar10"), model.input_shape[1])
-    photos = photos.sample(len(photos))
-    aside, photos = photos.subset(slice(SET_ASIDE)), photos.subset(slice(SET_ASIDE, None))
+    photos, aside = read_training(args.cifar10, model.input_shape[1])
     for epoch in range(len(saved), args.epochs):
         model = train_epoch(model, photos, epoch, args.epochs, not args.l1_only)
         with replacing(args.work / f"epoch_{epoch + 1:03}.keras") as draft:
             model.save(draft)
         accuracy = float(np.mean(model.predict(aside.pixels(), verbose=0).argmax(1) == aside.labels))
-        point = json.dumps({"epoch": epoch + 1, "of": args.epochs, "accuracy": accuracy, "widths": widths(model)})
-        print(point, flush=True)
-        with (args.work / "curve.jsonl").open("a") as curve:
-            print(point, file=curve)
+        add_point(args.work, epoch=epoch + 1, of=args.epochs, accuracy=accuracy, widths=widths(model))
 
 
 if __name__ == "__main__":

@@ -1,21 +1,39 @@
-"""The speed table: the flagship against dense MobileNetV2, turn about in LiteRT on one thread.
+"""The speed tables: each grouped model against its dense peer, turn about in LiteRT on one thread.
 
 python -m recipes.speed
 """
 
 import contextlib
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 import zoo
 from zoo.cli import main as command
 from zoo.graph import Graph, Node, Tensor
 from zoo.layers import FLGC
+from zoo.models.registry import PRESETS
+from zoo.training.grouping import choose_groups
 
-FLAGSHIP = "mobilenetv2_flgc_g4"
+PEERS = {"mobilenetv2": keras.applications.MobileNetV2, "resnet50": keras.applications.ResNet50}
+
+
+def export_peer(application: Callable[..., keras.Model], side: int, path: Path) -> None:
+    """A model of keras.applications, through TensorFlow's own converter."""
+    peer = application(weights=None, input_tensor=keras.Input((side, side, 3), batch_size=1))
+    path.write_bytes(tf.lite.TFLiteConverter.from_keras_model(peer).convert())
+
+
+def as_recipes_leave_it(name: str) -> keras.Model:
+    """Random weights, with groups of the pattern that trained weights have. They run just as fast."""
+    model = zoo.load(name, weights=None)
+    if grouped := {layer.name: np.ones(layer.kernel.shape[2]) for layer in model.layers if isinstance(layer, FLGC)}:
+        choose_groups(model, grouped, tries=1)
+    return model
 
 
 def with_fixed_groups(model: keras.Model) -> keras.Model:
@@ -32,16 +50,18 @@ def with_fixed_groups(model: keras.Model) -> keras.Model:
 def main() -> None:
     keras.utils.set_random_seed(0)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        peer = keras.applications.MobileNetV2(weights=None, input_tensor=keras.Input((224, 224, 3), batch_size=1))
-        Path("keras.applications.tflite").write_bytes(tf.lite.TFLiteConverter.from_keras_model(peer).convert())
-        models = {
-            "mobilenetv2": zoo.load("mobilenetv2"),
-            FLAGSHIP: zoo.load(FLAGSHIP),
-            "arbitrary_groups": zoo.load(FLAGSHIP, weights=None),
-            "fixed_groups": with_fixed_groups(zoo.load(FLAGSHIP)),
-        }
-        files = [zoo.export(model, f"{name}.tflite").path for name, model in models.items()]
-        command(["bench", "keras.applications.tflite", *files, "--rounds", "200"])
+        for dense, application in PEERS.items():
+            preset = PRESETS[f"{dense}_flgc_g4"]
+            grouped = zoo.load(preset.name) if preset.weights else as_recipes_leave_it(preset.name)
+            models = {
+                dense: zoo.load(dense, input_size=preset.input_size),
+                preset.name: grouped,
+                "arbitrary_groups": zoo.load(preset.name, weights=None),
+                "fixed_groups": with_fixed_groups(grouped),
+            }
+            export_peer(application, preset.input_size, Path("keras.applications.tflite"))
+            files = [zoo.export(model, f"{name}.tflite").path for name, model in models.items()]
+            command(["bench", "keras.applications.tflite", *files, "--rounds", "50"])
 
 
 if __name__ == "__main__":

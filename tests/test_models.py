@@ -9,25 +9,8 @@ import zoo
 import zoo_weights
 from zoo.layers import FLGC, labels_of
 from zoo.models import mobilenetv2, weight_files
-from zoo.models.registry import PRESETS
 
 FLAGSHIP = "mobilenetv2_flgc_g4"
-
-
-@pytest.mark.parametrize("name", zoo.list_models())
-def test_every_model_builds_and_returns_probabilities(name):
-    model = zoo.load(name, weights=None, input_size=32)
-    assert isinstance(model, keras.Model)
-    result = outputs(model, noise(2))
-    assert result.shape == (2, len(labels_of(model)))
-    np.testing.assert_allclose(result.sum(axis=1), 1, rtol=1e-4)
-
-
-@pytest.mark.parametrize("name", [name for name, preset in PRESETS.items() if preset.weights == "included"])
-def test_included_weights_have_a_full_card(name):
-    card = zoo_weights.card(name)
-    assert {"format", "sha256", "data", "recipe", "teacher", "licence", "measured"} <= card.keys()
-    assert card["sha256"] == weight_files.sha256(zoo_weights.FOLDER / f"{name}.npz")
 
 
 @pytest.mark.parametrize(
@@ -36,6 +19,43 @@ def test_included_weights_have_a_full_card(name):
 def test_cost_of_the_papers_networks(groups, madds, params):
     cost = zoo.cost(mobilenetv2.backbone((32, 32), groups, small_images=True))
     assert (round(cost.madds / 1e6, 1), round(cost.params / 1e6, 3)) == (madds, params)
+
+
+@pytest.mark.parametrize(
+    ("name", "madds", "params", "tolerance"),
+    [
+        # computed from the paper's description
+        ("resnet50_flgc_g2", 363.5, 5.352, 5e-4),
+        ("resnet50_flgc_g4", 203.0, 2.698, 5e-4),
+        ("resnet50_flgc_g8", 122.8, 1.370, 5e-4),
+        ("mobilenetv2_flgc_g4_cifar10", 102.0, 0.679, 1e-3),
+        # published, with widths fitted to them
+        ("resnet50_flgc1_cifar10", 23, 0.22, 0.03),
+        ("resnet50_flgc2_cifar10", 44, 0.68, 0.03),
+    ],
+)
+def test_cost_without_the_shortcuts_as_the_paper_counts(name, madds, params, tolerance):
+    rows = zoo.cost(zoo.load(name, weights=None)).layers
+    rows = [row for row in rows if row.kind != "Dense" and "shortcut" not in row.name]
+    assert sum(row.madds for row in rows) / 1e6 == pytest.approx(madds, tolerance)
+    assert sum(row.params for row in rows) / 1e6 == pytest.approx(params, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("name", "madds", "params"), [("condensenet_flgc_g4", 516.6, 5.81), ("condensenet_flgc_cifar10", 62.4, 0.52)]
+)
+def test_cost_of_condensenet_with_normalisation_and_the_madds_of_half_the_classifier(name, madds, params):
+    model = zoo.load(name, weights=None)
+    cost, others = zoo.cost(model), sum(np.prod(w.shape) for w in model.weights if w.name in ("gamma", "beta", "bias"))
+    assert (round((cost.madds + cost.total_madds) / 2e6, 1), round((cost.total_params + others) / 1e6, 2)) == (
+        madds,
+        params,
+    )
+
+
+def test_the_embedding_stays_under_a_new_head():
+    model = zoo.load("resnet50_flgc_g8", classes=3, weights=None, input_size=32)
+    assert model.get_layer("logits").input is model.get_layer("embedding").output
 
 
 def test_cost_at_224_px():

@@ -12,6 +12,7 @@ Tensor = Any
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])
 _IMAGENET_STD = np.array([0.229, 0.224, 0.225])
+_CEILINGS = {"relu": None, "relu6": 6.0}
 
 
 def photo_input(size: tuple[int, int]) -> tuple[Tensor, Tensor]:
@@ -21,16 +22,8 @@ def photo_input(size: tuple[int, int]) -> tuple[Tensor, Tensor]:
     return photo, layers.Rescaling(scale.tolist(), offset.tolist(), name="normalise")(photo)
 
 
-def conv_unit(
-    x: Tensor,
-    name: str,
-    filters: int | None,
-    kernel: int = 1,
-    stride: int = 1,
-    groups: int = 1,
-    relu6: bool = True,
-) -> Tensor:
-    """Convolution, normalisation and activation. `filters=None` is depthwise; `groups` above 1 is FLGC."""
+def conv(x: Tensor, name: str, filters: int | None, kernel: int = 1, stride: int = 1, groups: int = 1) -> Tensor:
+    """A convolution without a bias. `filters=None` is depthwise; `groups` above 1 is FLGC."""
     padding = "same"
     # The teachers pad both sides at stride 2, and Keras's "same" does not. And on a map smaller than the
     # kernel, oneDNN's gradient of "same" is a hundred times slower on AVX2 processors.
@@ -38,10 +31,31 @@ def conv_unit(
         x, padding = layers.ZeroPadding2D(kernel // 2, name=f"{name}_pad")(x), "valid"
     settings: dict[str, Any] = {"strides": stride, "padding": padding, "use_bias": False, "name": name}
     if filters is None:
-        x = layers.DepthwiseConv2D(kernel, **settings)(x)
-    elif groups > 1:
-        x = FLGC(filters, kernel, groups=groups, **settings)(x)
-    else:
-        x = layers.Conv2D(filters, kernel, **settings)(x)
+        return layers.DepthwiseConv2D(kernel, **settings)(x)
+    if groups > 1:
+        return FLGC(filters, kernel, groups=groups, **settings)(x)
+    return layers.Conv2D(filters, kernel, **settings)(x)
+
+
+def normalised(x: Tensor, name: str, activation: str | None) -> Tensor:
+    """Normalisation, and then "relu", "relu6" or nothing."""
     x = BatchNorm(epsilon=1e-5, momentum=0.9, name=f"{name}_bn")(x)
-    return layers.ReLU(6.0, name=f"{name}_relu")(x) if relu6 else x
+    return layers.ReLU(_CEILINGS[activation], name=f"{name}_relu")(x) if activation else x
+
+
+def conv_unit(
+    x: Tensor,
+    name: str,
+    filters: int | None,
+    kernel: int = 1,
+    stride: int = 1,
+    groups: int = 1,
+    activation: str | None = "relu6",
+) -> Tensor:
+    """Convolution, normalisation and activation."""
+    return normalised(conv(x, name, filters, kernel, stride, groups), name, activation)
+
+
+def residual(shortcut: Tensor, branch: Tensor, name: str) -> Tensor:
+    """The end of a ResNet block: the sum, and a ReLU."""
+    return layers.ReLU(name=f"{name}_relu")(layers.Add(name=f"{name}_add")([shortcut, branch]))

@@ -50,27 +50,30 @@ def load(
     # Weights that were pruned bring the widths that are left.
     options = preset.options | (card or {}).get("options", {})
     backbone = architecture.backbone(_size(preset.input_size if input_size is None else input_size), **options)
-    model = (
-        with_head(backbone, labels, name) if include_top else keras.Model(backbone.input, backbone.output, name=name)
-    )
+    if include_top:
+        model = with_head(backbone, labels, name, preset.embedding)
+    else:
+        model = keras.Model(backbone.input, backbone.output, name=name)
     if weights:
-        trained_part = model if classes is None else backbone
+        trained_part = model if classes is None else keras.Model(model.input, model.get_layer("logits").input)
         if preset.hub:
-            weight_files.load_timm(trained_part, preset.hub, architecture.timm_names())
+            weight_files.load_timm(trained_part, preset.hub, architecture.timm_names(**options))
         elif card:
             weight_files.load_packed(trained_part, zoo_weights.FOLDER / f"{name}.npz", card["sha256"])
         set_learning(model, groups=False, statistics=False)
         if classes is not None:
-            backbone.trainable = False
+            trained_part.trainable = False
             # From zero, the first steps on a few photos are not spent undoing a random guess.
             head = model.get_layer("logits").kernel
             head.assign(keras.ops.zeros(head.shape))
     return model
 
 
-def with_head(backbone: keras.Model, labels: Sequence[str], name: str) -> keras.Model:
-    """A classifier on the feature map of `backbone`, whose layers it shares."""
+def with_head(backbone: keras.Model, labels: Sequence[str], name: str, embedding: int = 0) -> keras.Model:
+    """A classifier on the feature map of `backbone`, whose layers it shares, through an `embedding` of that width."""
     pooled = layers.GlobalAveragePooling2D(name="pool")(backbone.output)
+    if embedding:
+        pooled = layers.Dense(embedding, name="embedding")(pooled)
     logits = layers.Dense(len(labels), name="logits")(pooled)
     return TransferModel(backbone.input, Probabilities(labels, name="probabilities")(logits), name=name)
 

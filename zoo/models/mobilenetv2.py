@@ -22,9 +22,9 @@ def backbone(size: tuple[int, int], groups: int = 1, small_images: bool = False)
     # On full-size photos, grouping layers with few input channels costs accuracy and saves no time.
     fewest_channels = 0 if small_images else 64
 
-    def pointwise(x: Tensor, name: str, filters: int, relu6: bool = True) -> Tensor:
+    def pointwise(x: Tensor, name: str, filters: int, activation: str | None = "relu6") -> Tensor:
         grouped = filters >= 96 and x.shape[-1] >= fewest_channels
-        return conv_unit(x, name, filters, groups=groups if grouped else 1, relu6=relu6)
+        return conv_unit(x, name, filters, groups=groups if grouped else 1, activation=activation)
 
     photo, x = photo_input(size)
     x = conv_unit(x, "stem", 32, 3, stride=1 if small_images else 2)
@@ -34,7 +34,7 @@ def backbone(size: tuple[int, int], groups: int = 1, small_images: bool = False)
             if expansion > 1 or small_images:
                 y = pointwise(y, f"{name}_expand", x.shape[-1] * expansion)
             y = conv_unit(y, f"{name}_depthwise", None, 3, stride=1 if block else strides[small_images])
-            y = pointwise(y, f"{name}_project", filters, relu6=False)
+            y = pointwise(y, f"{name}_project", filters, activation=None)
             x = layers.Add(name=f"{name}_add")([x, y]) if block else y
     return keras.Model(photo, pointwise(x, "features", 1280))
 

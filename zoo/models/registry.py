@@ -26,6 +26,10 @@ class Preset:
     input_size: int = 224
     labels: str = "imagenet"
     hub: HubWeights | None = None
+    embedding: int = 0
+    """The width of a linear layer before the classifier, if there is one."""
+    published: str = ""
+    """The accuracy in its paper."""
 
     @property
     def weights(self) -> str | None:
@@ -35,28 +39,58 @@ class Preset:
         return "included" if zoo_weights.card(self.name) else None
 
 
+def _cifar10(name: str, description: str, architecture: str, published: str = "", **options: Any) -> Preset:
+    options["small_images"] = True
+    return Preset(f"{name}_cifar10", description, architecture, options, 32, "cifar10", published=published)
+
+
+_MOBILENETV2 = HubWeights(
+    "timm/mobilenetv2_100.ra_in1k", "55ea4fb3a96010b933710ebf44fc965b070d5cd054d3f35e44f2d1320b4a714e"
+)
+_RESNET18 = HubWeights("timm/resnet18.a1_in1k", "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612")
+_RESNET50 = HubWeights("timm/resnet50.a1_in1k", "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb")
+
 PRESETS = {
     preset.name: preset
     for preset in [
-        Preset(
-            "mobilenetv2",
-            "MobileNetV2, dense",
-            "mobilenetv2",
-            hub=HubWeights(
-                "timm/mobilenetv2_100.ra_in1k",
-                "55ea4fb3a96010b933710ebf44fc965b070d5cd054d3f35e44f2d1320b4a714e",
-            ),
-        ),
+        Preset("mobilenetv2", "MobileNetV2, dense", "mobilenetv2", hub=_MOBILENETV2),
         *(
-            Preset(
-                f"mobilenetv2_flgc_g{g}",
-                f"MobileNetV2 with {g} learnable groups",
-                "mobilenetv2",
-                {"groups": g},
-            )
+            Preset(f"mobilenetv2_flgc_g{g}", f"MobileNetV2 with {g} learnable groups", "mobilenetv2", {"groups": g})
             for g in range(2, 9)
         ),
-        Preset("sparse5_cifar10", "five convolutions, cut down by structured sparsity", "sparse5", {}, 64, "cifar10"),
+        Preset("resnet18", "ResNet18, dense", "resnet", {"blocks": (2, 2, 2, 2), "bottleneck": False}, hub=_RESNET18),
+        Preset("resnet50", "ResNet50, dense", "resnet", {"blocks": (3, 4, 6, 3), "bottleneck": True}, hub=_RESNET50),
+        *(
+            Preset(
+                f"resnet50_flgc_g{g}",
+                f"separable ResNet50 with {g} learnable groups",
+                "resnet_flgc",
+                {"groups": g},
+                256,
+                embedding=512,
+            )
+            for g in (2, 4, 8)
+        ),
+        Preset("condensenet_flgc_g4", "CondenseNet with 4 learnable groups", "condensenet", published="74.7"),
+        Preset("igcv2", "interleaved group convolutions", "igcv2", published="65.5"),
+        _cifar10("mobilenetv2_flgc_g4", "MobileNetV2 with 4 learnable groups", "mobilenetv2", "94.2", groups=4),
+        _cifar10(
+            "resnet50_flgc1", "narrowest ResNet50-FLGC", "resnet_flgc", "92.1", groups=4, widths=(32, 48, 80, 128)
+        ),
+        _cifar10(
+            "resnet50_flgc2", "half-width ResNet50-FLGC", "resnet_flgc", "93.2", groups=4, widths=(32, 64, 128, 256)
+        ),
+        _cifar10("condensenet_flgc", "CondenseNet-86 with 4 learnable groups", "condensenet"),
+        _cifar10("igcv2", "interleaved group convolutions, depth 20", "igcv2"),
+        Preset(
+            "sparse5_cifar10",
+            "five convolutions, cut down by structured sparsity",
+            "sparse5",
+            {},
+            64,
+            "cifar10",
+            published="85.5",
+        ),
     ]
 }
 DEFAULT_MODEL = "mobilenetv2_flgc_g4"

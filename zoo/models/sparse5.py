@@ -13,7 +13,7 @@ def backbone(size: tuple[int, int], widths: Sequence[int] = (32, 64, 128, 256, 5
     photo, x = photo_input(size)
     for number, filters in enumerate(widths, 1):
         kernel, stride = (5, 2) if number == 1 else (3, 1)
-        x = conv_unit(x, f"conv{number}", filters, kernel, stride, relu6=False)
+        x = conv_unit(x, f"conv{number}", filters, kernel, stride, activation=None)
         # Pooling before the activation gives the same result as after it, with a quarter of the values.
         if number < len(widths):
             x = layers.MaxPooling2D(name=f"conv{number}_pool")(x)

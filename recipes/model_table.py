@@ -1,0 +1,86 @@
+"""Write the model table of the docs from the registry, the cards and `docs/model_figures.json`.
+
+    python -m recipes.model_table [--measure FOLDER --validation LIST]
+
+`--measure` first renews that file: it exports every model into FOLDER, unless it is there already, and
+times them turn about with Keras's MobileNetV2. Downloaded weights have no card, so it scores them on
+LIST, which is as for `recipes.publish`.
+"""
+
+import argparse
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import keras
+
+import zoo
+import zoo_weights
+from zoo.benchmark import benchmark
+from zoo.evaluation import evaluate
+from zoo.models.registry import PRESETS, Preset
+from zoo.runtime import open_runner
+
+from .imagenet import read_validation
+from .speed import as_recipes_leave_it, export_peer
+
+PAGE = Path(__file__).parents[1] / "docs" / "models.md"
+FIGURES = PAGE.with_name("model_figures.json")
+HEADER = "| name | px | MB | MAdds | ms | speed | top-1 | published | weights |"
+
+
+def measure(folder: Path, validation: Path) -> dict[str, dict[str, Any]]:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, preset in PRESETS.items():
+        if not (counted := folder / f"{name}.json").exists():
+            model = zoo.load(name) if preset.weights else as_recipes_leave_it(name)
+            path = zoo.export(model, folder / f"{name}.tflite").path
+            figures: dict[str, float] = {"madds": zoo.cost(model).madds}
+            if preset.hub:
+                photos = read_validation(validation, preset.input_size)
+                figures["top1"] = round(100 * evaluate(open_runner(path), photos).accuracy, 1)
+            counted.write_text(json.dumps(figures))
+            keras.backend.clear_session()
+    if not (peer := folder / "peer.tflite").exists():
+        export_peer(keras.applications.MobileNetV2, 224, peer)
+    timings = benchmark([peer, *(folder / f"{name}.tflite" for name in PRESETS)], 25)[1:]
+    return {
+        name: json.loads((folder / f"{name}.json").read_text())
+        | {"bytes": timing.bytes, "milliseconds": round(timing.milliseconds, 2), "speedup": round(timing.speedup, 2)}
+        for name, timing in zip(PRESETS, timings, strict=True)
+    }
+
+
+def row(preset: Preset, figures: dict[str, Any]) -> list[Any]:
+    card = zoo_weights.card(preset.name)
+    top1 = (card["measured"] if card else figures).get("top1")
+    weights = card["training"] if card else f"`{preset.hub.repository}`" if preset.hub else "untrained"
+    return [
+        *(f"`{preset.name}`", preset.input_size, f"{figures['bytes'] / 1e6:.1f}", f"{figures['madds'] / 1e6:,.0f}M"),
+        *(f"{figures['milliseconds']:.2f}", f"{figures['speedup']:.2f}×"),
+        *(f"{top1:.1f}" if top1 else "", preset.published, weights),
+    ]
+
+
+def table() -> str:
+    figures = json.loads(FIGURES.read_text("utf-8"))
+    rows = [f"| {' | '.join(map(str, row(preset, figures[name])))} |" for name, preset in PRESETS.items()]
+    return "\n".join([HEADER, "|---" * (HEADER.count("|") - 1) + "|", *rows, ""])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--measure", type=Path, metavar="FOLDER")
+    parser.add_argument("--validation", type=Path, metavar="LIST")
+    args = parser.parse_args()
+    if args.measure:
+        if not args.validation:
+            parser.error("--measure needs --validation")
+        FIGURES.write_text(json.dumps(measure(args.measure, args.validation), indent=2) + "\n", "utf-8")
+    page = re.sub(re.escape(HEADER) + r"\n(\|.*\n)*", lambda _: table(), PAGE.read_text("utf-8"))
+    PAGE.write_text(page, "utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""Train any of the 32 px CIFAR-10 models from random weights.
+
+    python -m recipes.train_cifar10 igcv2_cifar10 CIFAR10 --work FOLDER [--epochs N]
+
+The run keeps its state in FOLDER and goes on from there when started again. It never reads the test
+set: `recipes.publish` does that, once.
+"""
+
+import argparse
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from .cards import start_run
+from .cifar import LICENCE, augmented, read_training
+from .from_scratch import Batch, Run, train_from_scratch
+
+BATCH, MARGIN, SMOOTHING = 64, 2, 0.1
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model")
+    parser.add_argument("cifar10", type=Path)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--epochs", type=float, default=11)
+    parser.add_argument("--rate", type=float, default=0.03)
+    args = parser.parse_args()
+
+    photos, aside = read_training(args.cifar10, 32)
+    count, classes = len(photos) // BATCH, len(photos.class_names)
+    targets = (np.eye(classes) * (1 - SMOOTHING) + SMOOTHING / classes).astype("float32")
+
+    def batches(start: int) -> Iterator[Batch]:
+        for epoch in itertools.count(start // count):
+            images, labels = augmented(photos, np.random.default_rng(epoch), MARGIN)
+            for index in range(max(0, start - epoch * count), count):
+                rows = slice(index * BATCH, (index + 1) * BATCH)
+                yield images[rows], targets[labels[rows]]
+
+    start_run(
+        args.work,
+        data=f"CIFAR-10 (Krizhevsky, 2009): its training images less {len(aside):,}",
+        training=f"{args.epochs:g} epochs, most of them under 32 px",
+        recipe=f"python -m recipes.train_cifar10 {args.model} CIFAR10 --work FOLDER "
+        f"--epochs {args.epochs:g} --rate {args.rate}",
+        teacher=None,
+        licence=LICENCE,
+    )
+    steps = round(args.epochs * len(photos) / BATCH)
+    train_from_scratch(args.model, Run(args.work, steps, args.rate, batches, (aside.pixels(), aside.labels)))
+
+
+if __name__ == "__main__":
+    main()
