@@ -23,7 +23,8 @@ from .search import Stopwatch, find_plans
 _BATCH, _REUSE = 16, 3
 _RATE = 0.01
 _RECOVERED_SHARE = 0.7
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 3, 50, 100
+# For each of these, the epochs, and the fewest and the most steps.
+_TRIAL, _FINISH = (3, 50, 100), (6, 1000, 3000)
 _FINISHING_TIMES = 10
 
 
@@ -58,7 +59,8 @@ class Workshop:
     ) -> None:
         self._model, self._folder, self._seed = model, folder, seed
         self._train, self._tuning, self._val = photos
-        self._steps = steps or int(np.clip(_EPOCHS * len(self._train) // _BATCH, _FEWEST_STEPS, _MOST_STEPS))
+        by_size = [int(np.clip(n * len(self._train) // _BATCH, *bounds)) for n, *bounds in (_TRIAL, _FINISH)]
+        self._steps, self._finishing_steps = (steps, _FINISHING_TIMES * steps) if steps else by_size
         path = Path(export(model, folder / "original.tflite", verbose=False).path)
         tuned = evaluate(open_runner(path), self._tuning)
         self._expected = tuned.probabilities
@@ -91,7 +93,7 @@ class Workshop:
         for trial in dict.fromkeys([*thinned[:1], ranked[0]]):
             if all(trial.divergence < other.divergence for other in finished):
                 student, name = keras.saving.load_model(trial.path.with_suffix(".keras")), f"{trial.path.stem}_long"
-                finished[self._distil(trial.plan, student, name, _FINISHING_TIMES * self._steps)] = trial
+                finished[self._distil(trial.plan, student, name, self._finishing_steps)] = trial
         return finished
 
     def _distil(self, plan: Plan, student: keras.Model, name: str, steps: int) -> Candidate:
