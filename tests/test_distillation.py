@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from conftest import noise, outputs, python, small_net
 from keras import layers
+from test_igcv2 import network as interleaved_net
 
 import zoo
 from zoo.layers import FLGC
@@ -43,9 +44,9 @@ def test_the_student_comes_closer_on_other_images_and_the_teacher_stays(groups):
     np.testing.assert_array_equal(student.get_layer("features").get_mask(), mask)
 
 
-@pytest.mark.parametrize("groups", [3, 4])
-def test_writing_back_keeps_the_function_and_gives_true_statistics(groups):
-    student, images = small_net(groups, learn_groups=False), noise(16)
+@pytest.mark.parametrize("make", [*(partial(small_net, g, learn_groups=False) for g in (3, 4)), interleaved_net])
+def test_writing_back_keeps_the_function_and_gives_true_statistics(make):
+    student, images = make(), noise(16)
     trainee = Trainee(student)
     model, geometry = trainee.graph.rebuild(), trainee.geometry()
     for weight in model.weights:

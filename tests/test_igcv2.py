@@ -15,7 +15,6 @@ import zoo
 from zoo.exporting import interleaved
 from zoo.layers import IGCV2, BatchNorm, group_sizes
 from zoo.runtime import open_runner
-from zoo.training.trainee import Trainee
 
 
 def built(channels, filters, **options):
@@ -107,11 +106,8 @@ def test_export_writes_the_form_that_was_timed_faster(faster, suffix, tmp_path, 
         assert (sum(map(np.prod, kernels)) == zoo.cost(model).params) == (faster == "shuffled")
 
 
-def test_what_it_learns_with_normalisation_folded_away_is_written_back():
-    model, images = network(), noise(8)
-    trainee = Trainee(model)
-    folded, geometry = trainee.graph.rebuild(), trainee.geometry()
-    for weight in folded.weights:
-        weight.assign(weight + np.random.normal(0, 0.2, weight.shape) * geometry[id(weight)].unit)
-    trainee.write_back(set(trainee.graph.nodes), images)
-    np.testing.assert_allclose(outputs(model, images), outputs(folded, images), atol=1e-4)
+def test_pruning_names_it_and_leaves_it_whole():
+    model = network()
+    with pytest.warns(UserWarning, match="IGCV2"):
+        pruned = zoo.prune.channels(model, 0.5, noise(8))
+    np.testing.assert_allclose(outputs(pruned, noise()), outputs(model, noise()), atol=1e-5)
