@@ -1,6 +1,7 @@
 """Training a model from random weights in few steps, which `train_cifar10` and `train_imagenet` share."""
 
 import itertools
+import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -21,12 +22,10 @@ from zoo.training.grouping import choose_groups
 from zoo.training.soap import Soap
 
 from .cards import add_point, finish_run
-from .fused_norm import with_fused_norms
+from .lessons import Lesson, any_size
 
 Batch = tuple[np.ndarray, np.ndarray]
 
-# The side of the images, as a share of the model's, up to each share of the steps. Half the side costs a quarter.
-SCALES = {0.5: 0.5, 0.8: 0.75, 1.0: 1.0}
 SEARCH_SHARE, BRANCH_SCALE = 0.1, 0.3
 SAVE_EVERY, SCORE_EVERY = 250, 1000
 
@@ -36,18 +35,31 @@ class Run:
     work: Path
     steps: int
     rate: float
+    sides: dict[float, int]
+    """The side of the images up to each share of the steps. Half the side costs a quarter."""
     batches: Callable[[int], Iterator[Batch]]
-    """The images and target probabilities of each step, from the given one on."""
+    """The images and the lesson's targets for each step, from the given one on."""
     aside: Batch
     """Images that are not trained on, and their classes, to draw the curve."""
-    temperature: float = 1.0
+    lesson: Callable[[keras.Model], Lesson] = Lesson
+
+    def side(self, step: int) -> int:
+        return next(side for share, side in self.sides.items() if step < share * self.steps)
 
     def scaled(self, images: np.ndarray, step: int) -> np.ndarray:
-        scale = next(scale for share, scale in SCALES.items() if step < share * self.steps)
-        side = round(scale * self.aside[0].shape[1])
-        return keras.ops.convert_to_numpy(
-            keras.ops.image.resize(images.astype("float32"), (side, side), antialias=True)
-        )
+        images, side = images.astype("float32"), self.side(step)
+        if images.shape[1] == side:
+            return images
+        return keras.ops.convert_to_numpy(keras.ops.image.resize(images, (side, side), antialias=True))
+
+
+def compute_in_bfloat16() -> None:
+    """Have TensorFlow round the inputs of matrix products and convolutions. The weights stay float32."""
+    import tensorflow as tf
+
+    # At stride 2, oneDNN takes twenty times as long over this gradient in bfloat16.
+    os.environ["TF_AUTO_MIXED_PRECISION_GRAPH_REWRITE_ALLOWLIST_REMOVE"] = "DepthwiseConv2dNativeBackpropInput"
+    tf.config.optimizer.set_experimental_options({"auto_mixed_precision_onednn_bfloat16": True})
 
 
 def train_from_scratch(name: str, run: Run) -> None:
@@ -77,15 +89,17 @@ def train_from_scratch(name: str, run: Run) -> None:
 
 def _train(model: keras.Model, run: Run, start: int, end: int) -> None:
     """Take the steps from `start` to `end`, or those that the checkpoint leaves."""
-    network, optimizer = with_fused_norms(_any_size(model)), Soap(run.rate, geometry_of(Graph(model)))
-    optimizer.build(network.trainable_variables)
-    network.compile(optimizer, lambda p, logits: keras.ops.categorical_crossentropy(p, logits / run.temperature, True))
-    state, checkpoint = [*model.weights, *optimizer.variables], run.work / f"until_{end}.npz"
+    lesson = run.lesson(model)
+    optimizer = Soap(run.rate, geometry_of(Graph(lesson.trained)) | geometry_of(Graph(model)))
+    optimizer.build(lesson.trained.trainable_variables)
+    lesson.trained.compile(optimizer, lesson.loss)
+    state = [*model.weights, *(weight for layer in lesson.extras for weight in layer.weights), *optimizer.variables]
+    checkpoint = run.work / f"until_{end}.npz"
     first = restore_checkpoint(checkpoint, state)["step"] if checkpoint.exists() else start
     began, losses = time.monotonic(), []
     for step, (images, targets) in zip(range(first, end), run.batches(first), strict=False):
         optimizer.prepare_step(step - start, run.steps - start, run.rate)
-        losses.append(float(network.train_on_batch(run.scaled(images, step), targets)))
+        losses.append(float(lesson.trained.train_on_batch(run.scaled(images, step), targets)))
         if not np.isfinite(losses[-1]):
             raise SystemExit(f"the run diverged at step {step}: try a lower --rate")
         if (step + 1) % SAVE_EVERY == 0 or step + 1 == end:
@@ -93,10 +107,12 @@ def _train(model: keras.Model, run: Run, start: int, end: int) -> None:
             point = {"step": step + 1, "loss": round(float(np.mean(losses)), 3)}
             if (step + 1) % SCORE_EVERY == 0 or step + 1 == end:
                 parts = np.array_split(run.scaled(run.aside[0], step), -(-len(run.aside[0]) // len(images)))
-                answers = np.concatenate([network.predict_on_batch(part) for part in parts]).argmax(axis=1)
+                answers = np.concatenate([lesson.network.predict_on_batch(part) for part in parts]).argmax(axis=1)
                 point["accuracy"] = float(np.mean(answers == run.aside[1]))
             add_point(run.work, **point, seconds=round(time.monotonic() - began))
             began, losses = time.monotonic(), []
+    if end == run.steps:
+        lesson.finish()
 
 
 def _settle_groups(model: keras.Model, photos: np.ndarray) -> float:
@@ -106,10 +122,6 @@ def _settle_groups(model: keras.Model, photos: np.ndarray) -> float:
         layer.kernel.assign(layer.kernel * layer.get_mask())
     kept = choose_groups(model, {layer.name: np.ones(layer.kernel.shape[2]) for layer in grouped})
     set_learning(model, groups=False)
-    for name, fit in fit_groups(_any_size(model), photos)[0].items():
+    for name, fit in fit_groups(any_size(model), photos)[0].items():
         model.get_layer(name).kernel.assign(fit.kernel)
     return kept
-
-
-def _any_size(model: keras.Model) -> keras.Model:
-    return Graph(model).rebuild(inputs={"photo": (None, None, 3)}, outputs=["logits"])

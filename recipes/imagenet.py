@@ -28,21 +28,21 @@ def add_photo_arguments(parser: argparse.ArgumentParser) -> None:
 def split_photos(folders: list[Path], set_aside: int, size: int) -> tuple[list[Path], np.ndarray]:
     """The paths to train on, and the pixels of the photos that are set aside."""
     paths = sorted(p for folder in folders for p in folder.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
-    if len(paths) < set_aside + BATCH:
-        raise SystemExit(f"expected at least {set_aside + BATCH} JPEG photos")
+    if len(paths) < set_aside + 2 * BATCH:
+        raise SystemExit(f"expected at least {set_aside + 2 * BATCH} JPEG photos")
     paths = [paths[index] for index in np.random.default_rng(0).permutation(len(paths))]
     held = np.array([Image.open(path).convert("RGB").resize((size, size)) for path in paths[:set_aside]])
     return paths[set_aside:], held
 
 
-def crops(paths: list[Path], size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+def crops(paths: list[Path], size: int, rng: np.random.Generator, count: int = BATCH) -> Iterator[np.ndarray]:
     """Endless batches of random crops. Small crops cover less, so things keep nearly their usual size."""
     least, most = (0.5, 0.95) if size < FULL_SIZE else (0.7, 1.0)
     while True:
         order = rng.permutation(len(paths))
-        for start in range(0, len(order) - BATCH + 1, BATCH):
+        for start in range(0, len(order) - count + 1, count):
             batch = []
-            for index in order[start : start + BATCH]:
+            for index in order[start : start + count]:
                 image = Image.open(paths[index]).convert("RGB")
                 side = min(image.size) * rng.uniform(least, most)
                 extent = np.minimum(side * np.exp(np.array([1, -1]) * rng.uniform(-0.12, 0.12)), image.size)

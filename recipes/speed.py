@@ -1,9 +1,10 @@
 """The speed tables: each grouped model against its dense peer, turn about in LiteRT on one thread.
 
-python -m recipes.speed
+python -m recipes.speed [mobilenetv2] [resnet50]
 """
 
 import contextlib
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +20,8 @@ from zoo.layers import FLGC
 from zoo.models.registry import PRESETS
 from zoo.training.grouping import choose_groups
 
-PEERS = {"mobilenetv2": keras.applications.MobileNetV2, "resnet50": keras.applications.ResNet50}
+# The peer of each family, and the rounds to time.
+PEERS = {"mobilenetv2": (keras.applications.MobileNetV2, 200), "resnet50": (keras.applications.ResNet50, 30)}
 
 
 def export_peer(application: Callable[..., keras.Model], side: int, path: Path) -> None:
@@ -47,10 +49,11 @@ def with_fixed_groups(model: keras.Model) -> keras.Model:
     return Graph(model).rebuild(visit)
 
 
-def main() -> None:
+def main(*families: str) -> None:
     keras.utils.set_random_seed(0)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for dense, application in PEERS.items():
+        for dense in families or PEERS:
+            application, rounds = PEERS[dense]
             preset = PRESETS[f"{dense}_flgc_g4"]
             grouped = zoo.load(preset.name) if preset.weights else as_recipes_leave_it(preset.name)
             models = {
@@ -61,8 +64,8 @@ def main() -> None:
             }
             export_peer(application, preset.input_size, Path("keras.applications.tflite"))
             files = [zoo.export(model, f"{name}.tflite").path for name, model in models.items()]
-            command(["bench", "keras.applications.tflite", *files, "--rounds", "50"])
+            command(["bench", "keras.applications.tflite", *files, "--rounds", str(rounds)])
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

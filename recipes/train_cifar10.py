@@ -18,6 +18,7 @@ from .cifar import LICENCE, augmented, read_training
 from .from_scratch import Batch, Run, train_from_scratch
 
 BATCH, MARGIN, SMOOTHING = 64, 2, 0.1
+SIDES = {0.5: 16, 0.8: 24, 1.0: 32}
 
 
 def main() -> None:
@@ -50,7 +51,7 @@ def main() -> None:
         licence=LICENCE,
     )
     steps = round(args.epochs * len(photos) / BATCH)
-    train_from_scratch(args.model, Run(args.work, steps, args.rate, batches, (aside.pixels(), aside.labels)))
+    train_from_scratch(args.model, Run(args.work, steps, args.rate, SIDES, batches, (aside.pixels(), aside.labels)))
 
 
 if __name__ == "__main__":

@@ -7,51 +7,56 @@ when started again. The accuracy on its curve is the agreement with the teacher.
 """
 
 import argparse
+import functools
 from collections.abc import Iterator
 
-import keras
 import numpy as np
-from scipy import special
 
 import zoo
 from zoo.graph.folding import fold
 from zoo.models.registry import find_preset
 
 from .cards import start_run
-from .from_scratch import Batch, Run, train_from_scratch
-from .imagenet import BATCH, LICENCE, add_photo_arguments, crops, split_photos
+from .from_scratch import Batch, Run, compute_in_bfloat16, train_from_scratch
+from .imagenet import LICENCE, add_photo_arguments, crops, split_photos
+from .lessons import TaughtLesson
 
-TEMPERATURE, TEACHER_SIZE = 2.0, 160
+BATCH = 64
+FIRST_HINT_WEIGHT, LAST_HINT_WEIGHT = 4.0, 0.5
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add_photo_arguments(parser)
-    parser.add_argument("--steps", type=int, default=30_000)
+    parser.add_argument("--steps", type=int, default=7000)
     parser.add_argument("--rate", type=float, default=0.02)
+    parser.add_argument("--bfloat16", action="store_true", help="faster on a processor with AVX-512 BF16")
     args = parser.parse_args()
+    if args.bfloat16:
+        compute_in_bfloat16()
 
     size = find_preset(args.model).input_size
     paths, held = split_photos(args.photos, args.set_aside, size)
-    teacher = fold(zoo.load(args.teacher, input_size=TEACHER_SIZE))
-
-    def answers(photos: np.ndarray) -> np.ndarray:
-        small = keras.ops.image.resize(photos.astype("float32"), (TEACHER_SIZE, TEACHER_SIZE), antialias=True)
-        return special.softmax(np.log(teacher.predict_on_batch(small) + 1e-30) / TEMPERATURE, axis=1)
+    teacher = fold(zoo.load(args.teacher, input_size=size))
 
     def batches(start: int) -> Iterator[Batch]:
-        return ((photos, answers(photos)) for photos in crops(paths, size, np.random.default_rng(start)))
+        rng = np.random.default_rng(start)
+        sources = {side: crops(paths, side, rng, BATCH) for side in run.sides.values()}
+        for step in range(start, args.steps):
+            weight = np.interp(step, (0, args.steps), (FIRST_HINT_WEIGHT, LAST_HINT_WEIGHT))
+            yield next(sources[run.side(step)]), np.full(BATCH, weight, "float32")
 
     start_run(
         args.work,
         training=f"distilled from random weights on {args.steps * BATCH:,} crops",
         recipe=f"python -m recipes.train_imagenet {args.model} PHOTOS --work FOLDER "
-        f"--teacher {args.teacher} --steps {args.steps} --rate {args.rate}",
+        f"--teacher {args.teacher} --steps {args.steps} --rate {args.rate}{' --bfloat16' * args.bfloat16}",
         teacher=args.teacher,
         licence=LICENCE,
     )
-    expected = np.concatenate([answers(held[start : start + BATCH]) for start in range(0, len(held), BATCH)])
-    run = Run(args.work, args.steps, args.rate, batches, (held, expected.argmax(axis=1)), TEMPERATURE)
+    aside = held, teacher.predict(held, batch_size=8, verbose=0).argmax(axis=1)
+    sides, lesson = {0.65: 128, 0.9: 192, 1.0: size}, functools.partial(TaughtLesson, teacher=teacher)
+    run = Run(args.work, args.steps, args.rate, sides, batches, aside, lesson)
     train_from_scratch(args.model, run)
 
 

@@ -22,7 +22,7 @@ def test_a_run_from_scratch_learns_resumes_and_needs_no_gather(tmp_path, monkeyp
         yield from itertools.repeat((images, np.eye(3)[labels]), 30 if start == 6 else 60)
         raise KeyboardInterrupt
 
-    run = from_scratch.Run(tmp_path, 60, 0.01, batches, (images, labels))
+    run = from_scratch.Run(tmp_path, 60, 0.01, {0.5: 16, 1.0: 32}, batches, (images, labels))
     start_run(tmp_path, recipe="this")
     with pytest.raises(KeyboardInterrupt):
         from_scratch.train_from_scratch("small", run)
