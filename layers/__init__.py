@@ -2,16 +2,20 @@
 
 from .flgc import FLGC
 from .igcv2 import IGCV2, group_sizes
+from .non_local import NonLocal
 from .normalization import BatchNorm
 from .probabilities import Probabilities, labels_of
 from .sparsity import StructuredSparsity
 from .switches import set_learning
 from .transfer_model import TransferModel
+from .triplet import BatchHardTriplet
 
 __all__ = [
     "FLGC",
     "IGCV2",
+    "BatchHardTriplet",
     "BatchNorm",
+    "NonLocal",
     "Probabilities",
     "StructuredSparsity",
     "TransferModel",

@@ -8,9 +8,9 @@ from keras import layers
 
 from zoo.errors import ZooError
 from zoo.graph import Graph, Node
-from zoo_layers import FLGC, IGCV2
+from zoo_layers import FLGC, IGCV2, NonLocal
 
-_CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D, layers.SeparableConv2D, layers.Conv2DTranspose, IGCV2)
+_CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D, layers.SeparableConv2D, layers.Conv2DTranspose, IGCV2, NonLocal)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ def cost(model: keras.Model) -> Cost:
             is_dense = isinstance(node.op, layers.Dense)
             params = 0 if id(node.op) in counted else weights
             counted.add(id(node.op))
-            rows.append((is_dense, LayerCost(node.name, type(node.op).__name__, weights * _positions(node), params)))
+            positions = _positions(node)
+            madds = node.op.madds(node.shape) if isinstance(node.op, NonLocal) else weights * positions
+            rows.append((is_dense, LayerCost(node.name, type(node.op).__name__, madds, params)))
     every, convolutions = [row for _, row in rows], [row for is_dense, row in rows if not is_dense]
     return Cost(
         every,

@@ -63,7 +63,10 @@ def evaluate(runner: Runner, photos: Photos) -> Evaluation:
 
 def class_labels(runner: Runner) -> list[str]:
     """The model's labels, or the numbers of its outputs if it has none."""
-    shape = runner(np.zeros((1, *photo_size(runner), 3), "float32")).shape[1:]
+    output = runner(np.zeros((1, *photo_size(runner), 3), "float32"))
+    shape = output.shape[1:]
+    if output.min() < 0 and abs(np.linalg.norm(output) - 1) < 1e-4:
+        raise ZooError("expected a classifier, but the model returns unit vectors: an embedder is for `zoo reid`")
     if len(shape) != 1:
         raise ZooError(f"expected a classifier, but the model returns a tensor of shape {shape}")
     return runner.labels or [str(index) for index in range(shape[0])]

@@ -18,11 +18,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     # TensorFlow's faster CPU kernels are off by default on some processors.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    from . import commands
+    from . import commands, reid
+
+    run = getattr(reid, f"run_{args.job}") if args.command == "reid" else getattr(commands, f"run_{args.command}")
 
     try:
         with nullcontext() if args.debug else _library_logs_hidden():
-            result, text = getattr(commands, f"run_{args.command}")(args)
+            result, text = run(args)
         print(json.dumps(result, indent=2) if args.json else _printable(text))
     except KeyboardInterrupt:
         print("zoo: interrupted", file=sys.stderr)

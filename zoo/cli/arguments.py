@@ -1,9 +1,11 @@
 """The arguments of each command."""
 
 import argparse
+import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from zoo.compression import TOOLS
 from zoo.models.registry import DEFAULT_MODEL
@@ -26,15 +28,23 @@ def _at_least(least: int) -> Callable[[str], int]:
     return integer
 
 
+def _height_and_width(text: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"(\d+)x(\d+)", text)):
+        raise argparse.ArgumentTypeError(f"expected a height and a width, such as 256x128, received {text}")
+    return int(sides[1]), int(sides[2])
+
+
+def _command(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
+    sub = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+    sub.add_argument("--json", action="store_true", help="print the result as JSON")
+    sub.add_argument("--debug", action="store_true", help="show tracebacks and the libraries' logs")
+    return sub
+
+
 def parser() -> argparse.ArgumentParser:
     top = _Parser(prog="zoo", description="Small, fast image models for phones.")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, purpose: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
-        sub.add_argument("--json", action="store_true", help="print the result as JSON")
-        sub.add_argument("--debug", action="store_true", help="show tracebacks and the libraries' logs")
-        return sub
+    command = partial(_command, commands)
 
     sub = command("demo", "train, export, verify and time a model on made-up photos")
     sub.add_argument("-o", "--output", type=Path, default=Path("zoo-demo"), help="a folder (default: %(default)s)")
@@ -93,4 +103,38 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("model", help=_RUNNABLE)
     sub.add_argument("--source", default="0", help="a camera's number or a video file (default: %(default)s)")
     sub.add_argument("-o", "--output", type=Path, help="write an .mp4 file in place of showing a window")
+
+    _add_reid(commands.add_parser("reid", help="find the same person again: train, eval, index, search"))
     return top
+
+
+def _add_reid(reid: argparse.ArgumentParser) -> None:
+    command = partial(_command, reid.add_subparsers(dest="job", required=True, metavar="COMMAND"))
+    people, embedder = "the Market-1501 layout, or one subfolder for each person", "a .keras, .tflite or .onnx file"
+
+    sub = command("train", "train an embedder on photos of people and export it")
+    sub.add_argument("photos", type=Path, help=people)
+    sub.add_argument("-o", "--output", type=Path, required=True, help="a .tflite or .onnx; a .keras goes beside it")
+    sub.add_argument("--model", default="mobilenetv2", help="a zoo name or a .keras embedder (default: %(default)s)")
+    sub.add_argument("--size", type=_height_and_width, help="of a zoo model's input (default: 256x128)")
+    sub.add_argument("--epochs", type=_at_least(1), default=30, help="(default: %(default)s)")
+    sub.add_argument("--rate", type=float, help="the highest learning rate (default: 0.00035)")
+    sub.add_argument("--seed", type=_at_least(0), default=0, help="for the split and the training (default: 0)")
+
+    sub = command("eval", "measure rank-1, 5 and 10 and mAP")
+    sub.add_argument("model", help=embedder)
+    sub.add_argument("photos", type=Path, help=people)
+
+    sub = command("index", "start a gallery file, or add photos to one")
+    sub.add_argument("model", help=embedder)
+    sub.add_argument("photos", type=Path, help="one subfolder for each person, or files with Market-1501's names")
+    sub.add_argument("-o", "--output", type=Path, required=True, help="the gallery file")
+    sub.add_argument("--drop-missing", action="store_true", help="forget the photos whose files are gone")
+
+    sub = command("search", "find the people in photos in a gallery")
+    sub.add_argument("model", help="the embedder that made the gallery")
+    sub.add_argument("gallery", type=Path)
+    sub.add_argument("images", nargs="+", type=Path, help="photos, or folders of them")
+    sub.add_argument("--top", type=_at_least(1), default=5, help="matches for each photo (default: %(default)s)")
+    sub.add_argument("--threshold", type=float, help="the score to pass, from -1 to 1 (default: the gallery's own)")
+    sub.add_argument("--sheet", type=Path, metavar="FILE.html", help="also write a contact sheet")

@@ -14,7 +14,7 @@ import zoo_weights
 from zoo.benchmark import benchmark
 from zoo.camera import watch
 from zoo.compression.job import compress_from_folder
-from zoo.data.folders import find_photos
+from zoo.data.folders import expand_folders
 from zoo.data.images import read_image
 from zoo.data.shapes import draw_shapes
 from zoo.errors import ZooError
@@ -25,7 +25,7 @@ from zoo.progress import progress
 from zoo.runtime import KerasRunner, open_keras, open_runner, photo_size
 from zoo.training.job import train_from_folder
 
-Result = tuple[Any, str]
+from .text import Result, table
 
 
 def run_list(args: Namespace) -> Result:
@@ -40,7 +40,7 @@ def run_list(args: Namespace) -> Result:
         for preset in PRESETS.values()
     ]
     rows = [(m["name"], f"{m['input_size']} px", m["weights"] or "none", m["description"]) for m in models]
-    return models, _table([("name", "input", "trained weights", "description"), *rows])
+    return models, table([("name", "input", "trained weights", "description"), *rows])
 
 
 def run_train(args: Namespace) -> Result:
@@ -65,7 +65,7 @@ def run_compress(args: Namespace) -> Result:
     ]
     verdict = "" if summary["target_met"] else f"{args.speedup:g}x cannot be met; this is the fastest model found\n"
     return summary, (
-        f"{_table([('  model', 'steps', 'MB', 'ms', 'speed', 'accuracy'), *rows])}\n\n{verdict}"
+        f"{table([('  model', 'steps', 'MB', 'ms', 'speed', 'accuracy'), *rows])}\n\n{verdict}"
         f"{summary['output']}: verified, {summary['speedup']:.2f}x as fast, accuracy {summary['accuracy']:.1%} "
         f"against {summary['original_accuracy']:.1%} on {summary['val_photos']} validation photos\n"
         f"Keras model: {summary['keras']}\nreport: {summary['report']}"
@@ -73,9 +73,7 @@ def run_compress(args: Namespace) -> Result:
 
 
 def run_predict(args: Namespace) -> Result:
-    paths = [photo for path in args.images for photo in (find_photos(path) if path.is_dir() else [path])]
-    if not paths:
-        raise ZooError(f"{args.images[0]} has no photos")
+    paths = expand_folders(args.images)
     runner = open_runner(args.model)
     labels, results, lines = class_labels(runner), [], []
     for path in progress(paths, "predicting"):
@@ -138,7 +136,7 @@ def run_inspect(args: Namespace) -> Result:
         (row["name"], row["kind"], f"{row['madds']:,}", f"{row['params']:,}", f"{row['zeros']:.1%}")
         for row in (*rows, {"name": "total", "kind": "", **total})
     ]
-    text = "\n".join([_table([("layer", "kind", "MAdds", "parameters", "zeros"), *lines]), *written])
+    text = "\n".join([table([("layer", "kind", "MAdds", "parameters", "zeros"), *lines]), *written])
     return {"layers": rows, "total": total, "pictures": written}, text
 
 
@@ -164,7 +162,7 @@ def _timings(names: Sequence[str], paths: Sequence[str], rounds: int, threads: i
         )
         for name, t in pairs
     ]
-    text = _table([("model", "MB", "ms", "speed", "10th-90th percentile"), *rows])
+    text = table([("model", "MB", "ms", "speed", "10th-90th percentile"), *rows])
     return [{"model": name} | asdict(timing) for name, timing in pairs], text
 
 
@@ -186,9 +184,4 @@ def _class_table(classes: list[dict[str, Any]]) -> str:
     rows = [
         (c["label"], c["photos"], "not measured" if c["accuracy"] is None else f"{c['accuracy']:.1%}") for c in classes
     ]
-    return _table([("class", "photos", "accuracy"), *rows])
-
-
-def _table(rows: Sequence[Sequence[Any]]) -> str:
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in rows)
+    return table([("class", "photos", "accuracy"), *rows])

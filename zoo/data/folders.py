@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
 from zoo.errors import ZooError
@@ -35,6 +36,14 @@ def find_photos(folder: PathLike) -> list[Path]:
                     photos.append(entry)
 
     walk(Path(folder))
+    return photos
+
+
+def expand_folders(paths: Sequence[Path]) -> list[Path]:
+    """The files among `paths`, and the photos of the folders. There is at least one."""
+    photos = [photo for path in paths for photo in (find_photos(path) if path.is_dir() else [path])]
+    if not photos:
+        raise ZooError(f"{paths[0]} has no photos")
     return photos
 
 

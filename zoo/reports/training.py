@@ -1,17 +1,15 @@
 """The HTML report of a training run."""
 
-import base64
-import io
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
+from zoo.data.images import resize
 from zoo.evaluation import Evaluation
 from zoo.training.history import History, Point
 
-from .page import render
+from .page import inline_image, render
 
 _MISTAKES = 18
 _MATRIX_CLASSES = 25
@@ -57,10 +55,9 @@ def _plot(stage: str, unit: str, points: Sequence[Point], measure: str) -> dict[
 
 
 def _mistake(evaluation: Evaluation, index: int) -> dict[str, Any]:
-    photos, jpeg = evaluation.photos, io.BytesIO()
-    Image.fromarray(photos.pixels(np.array([index]))[0]).resize((144, 144)).save(jpeg, "JPEG", quality=80)
+    photos = evaluation.photos
     return {
-        "image": base64.b64encode(jpeg.getvalue()).decode(),
+        "image": inline_image(resize(photos.pixels(np.array([index]))[0], 144)),
         "file": photos.paths[index].name,
         "label": photos.class_names[photos.labels[index]],
         "guess": photos.class_names[evaluation.guesses[index]],
