@@ -2,6 +2,8 @@
 
 import json
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from zoo.data.photos import Photos
 from zoo.evaluation import evaluate
 from zoo.files import replacing
 from zoo.models import weight_files
-from zoo.runtime import open_runner
+from zoo.runtime import Runner, open_runner
 
 
 def start_run(work: Path, **entries: Any) -> None:
@@ -58,10 +60,16 @@ def pack(model: keras.Model, name: str) -> str:
     return weight_files.sha256(path)
 
 
+@contextmanager
+def exported(model: keras.Model) -> Iterator[Runner]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield open_runner(zoo.export(model, Path(folder, "model.tflite")).path)
+
+
 def score(model: keras.Model, photos: Photos) -> dict[str, float]:
     """Top-1 and top-5 of the model's exported file, in percent."""
-    with tempfile.TemporaryDirectory() as folder:
-        evaluation = evaluate(open_runner(zoo.export(model, Path(folder, "model.tflite")).path), photos)
+    with exported(model) as runner:
+        evaluation = evaluate(runner, photos)
     return {f"top{count}": round(100 * evaluation.top(count), 1) for count in (1, 5)}
 
 

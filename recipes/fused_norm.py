@@ -30,6 +30,7 @@ def with_fused_norms(model: keras.Model) -> keras.Model:
     """A model that trains the weights of `model`, faster. On another back end it is `model` itself."""
 
     def visit(node: Node, inputs: list[Tensor]) -> Tensor:
-        return _Fused(node.op)(inputs[0]) if type(node.op) is BatchNorm else node.call(inputs)
+        fusable = type(node.op) is BatchNorm and len(node.shape) == 4
+        return _Fused(node.op)(inputs[0]) if fusable else node.call(inputs)
 
     return Graph(model).rebuild(visit) if keras.backend.backend() == "tensorflow" else model

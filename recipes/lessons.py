@@ -1,10 +1,13 @@
-"""What a model learns from in `from_scratch`: target probabilities, or a teacher's answers and feature maps."""
+"""What a model learns from in a run: target probabilities, a teacher's answers and feature maps, or identities."""
 
 import keras
 import numpy as np
 from keras import layers, ops
 
 from zoo.graph import Graph, Node, Tensor
+from zoo.layers import BatchHardTriplet
+from zoo.reid import evaluate
+from zoo.reid.training import SMOOTHING
 from zoo_layers.graph import Visit
 
 from .fused_norm import with_fused_norms
@@ -21,7 +24,7 @@ class Lesson:
     """Cross-entropy with the targets of each batch, which are probabilities.
 
     Attributes:
-        network: from images to logits.
+        network: from images to what `score` takes.
         trained: from images to what `loss` takes.
         extras: layers with weights that are not the model's.
     """
@@ -32,6 +35,9 @@ class Lesson:
 
     def loss(self, targets: Tensor, outputs: Tensor) -> Tensor:
         return ops.categorical_crossentropy(targets, outputs, from_logits=True)
+
+    def score(self, outputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+        return {"accuracy": float(np.mean(outputs.argmax(axis=1) == labels))}
 
     def finish(self) -> None:
         """Leave the model's own weights ready for use, after the last step."""
@@ -72,6 +78,27 @@ class TaughtLesson(Lesson):
         (mean, variance), (kernel, bias) = self._norm.get_weights(), self._reader.get_weights()
         kernel = kernel / np.sqrt(variance + self._norm.epsilon)[:, None]
         self._reader.set_weights([kernel, bias - mean @ kernel])
+
+
+class IdentityLesson(Lesson):
+    """The losses of `zoo.reid.trainer`. The targets of each batch are the numbers of its identities."""
+
+    def __init__(self, model: keras.Model, identities: int) -> None:
+        body = with_fused_norms(any_size(model, "neck", "embedding"))
+        # SOAP's steps are in proportion to the weights, so these cannot start near zero.
+        reader = layers.Dense(identities, use_bias=False, kernel_initializer=keras.initializers.RandomNormal(0, 0.02))
+        self.network = keras.Model(body.input, body.outputs[0])
+        self.trained = keras.Model(body.input, ops.concatenate([reader(body.outputs[0]), body.outputs[1]], 1))
+        self.extras, self._identities = [reader], identities
+
+    def loss(self, targets: Tensor, outputs: Tensor) -> Tensor:
+        logits, features = ops.split(outputs, [self._identities], 1)
+        wanted = ops.one_hot(ops.cast(targets, "int32"), self._identities)
+        entropy = keras.losses.categorical_crossentropy(wanted, logits, True, SMOOTHING)
+        return entropy + BatchHardTriplet().call(targets, features)
+
+    def score(self, outputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+        return {"mean_average_precision": evaluate(outputs, labels).mean_average_precision}
 
 
 class _Frozen(layers.Layer):

@@ -27,7 +27,7 @@ from .speed import as_recipes_leave_it, export_peer
 
 PAGE = Path(__file__).parents[1] / "docs" / "models.md"
 FIGURES = PAGE.with_name("model_figures.json")
-HEADER = "| name | px | MB | MAdds | ms | speed | top-1 | published | weights |"
+HEADER = "| name | px | MB | MAdds | ms | speed | accuracy | published | weights |"
 
 
 def measure(folder: Path, validation: Path) -> dict[str, dict[str, Any]]:
@@ -38,7 +38,7 @@ def measure(folder: Path, validation: Path) -> dict[str, dict[str, Any]]:
             path = zoo.export(model, folder / f"{name}.tflite").path
             figures: dict[str, float] = {"madds": zoo.cost(model).madds}
             if preset.hub:
-                photos = read_validation(validation, preset.input_size)
+                photos = read_validation(validation, preset.size[0])
                 figures["top1"] = round(100 * evaluate(open_runner(path), photos).accuracy, 1)
             counted.write_text(json.dumps(figures))
             keras.backend.clear_session()
@@ -54,12 +54,13 @@ def measure(folder: Path, validation: Path) -> dict[str, dict[str, Any]]:
 
 def row(preset: Preset, figures: dict[str, Any]) -> list[Any]:
     card = zoo_weights.card(preset.name)
-    top1 = (card["measured"] if card else figures).get("top1")
+    measured = card["measured"] if card else figures
+    accuracy = " / ".join(f"{measured[key]:.1f}" for key in ("top1", "rank1", "mAP") if key in measured)
     weights = card["training"] if card else f"`{preset.hub.repository}`" if preset.hub else "untrained"
     return [
-        *(f"`{preset.name}`", preset.input_size, f"{figures['bytes'] / 1e6:.1f}", f"{figures['madds'] / 1e6:,.0f}M"),
+        *(f"`{preset.name}`", preset.size_text, f"{figures['bytes'] / 1e6:.1f}", f"{figures['madds'] / 1e6:,.0f}M"),
         *(f"{figures['milliseconds']:.2f}", f"{figures['speedup']:.2f}×"),
-        *(f"{top1:.1f}" if top1 else "", preset.published, weights),
+        *(accuracy, preset.published, weights),
     ]
 
 

@@ -62,7 +62,7 @@ def main(*families: str) -> None:
                 "arbitrary_groups": zoo.load(preset.name, weights=None),
                 "fixed_groups": with_fixed_groups(grouped),
             }
-            export_peer(application, preset.input_size, Path("keras.applications.tflite"))
+            export_peer(application, preset.size[0], Path("keras.applications.tflite"))
             files = [zoo.export(model, f"{name}.tflite").path for name, model in models.items()]
             command(["bench", "keras.applications.tflite", *files, "--rounds", str(rounds)])
 

@@ -15,7 +15,8 @@ import numpy as np
 
 from .cards import start_run
 from .cifar import LICENCE, augmented, read_training
-from .from_scratch import Batch, Run, train_from_scratch
+from .from_scratch import train_from_scratch
+from .runs import Batch, Run, add_bfloat16_argument, compute_in_bfloat16
 
 BATCH, MARGIN, SMOOTHING = 64, 2, 0.1
 SIDES = {0.5: 16, 0.8: 24, 1.0: 32}
@@ -28,7 +29,10 @@ def main() -> None:
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--epochs", type=float, default=11)
     parser.add_argument("--rate", type=float, default=0.03)
+    add_bfloat16_argument(parser)
     args = parser.parse_args()
+    if args.bfloat16:
+        compute_in_bfloat16()
 
     photos, aside = read_training(args.cifar10, 32)
     count, classes = len(photos) // BATCH, len(photos.class_names)
@@ -46,7 +50,7 @@ def main() -> None:
         data=f"CIFAR-10 (Krizhevsky, 2009): its training images less {len(aside):,}",
         training=f"{args.epochs:g} epochs, most of them under 32 px",
         recipe=f"python -m recipes.train_cifar10 {args.model} CIFAR10 --work FOLDER "
-        f"--epochs {args.epochs:g} --rate {args.rate}",
+        f"--epochs {args.epochs:g} --rate {args.rate}{' --bfloat16' * args.bfloat16}",
         teacher=None,
         licence=LICENCE,
     )

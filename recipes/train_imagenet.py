@@ -17,9 +17,10 @@ from zoo.graph.folding import fold
 from zoo.models.registry import find_preset
 
 from .cards import start_run
-from .from_scratch import Batch, Run, compute_in_bfloat16, train_from_scratch
+from .from_scratch import train_from_scratch
 from .imagenet import LICENCE, add_photo_arguments, crops, split_photos
 from .lessons import TaughtLesson
+from .runs import Batch, Run, add_bfloat16_argument, compute_in_bfloat16
 
 BATCH = 64
 FIRST_HINT_WEIGHT, LAST_HINT_WEIGHT = 4.0, 0.5
@@ -30,12 +31,12 @@ def main() -> None:
     add_photo_arguments(parser)
     parser.add_argument("--steps", type=int, default=7000)
     parser.add_argument("--rate", type=float, default=0.02)
-    parser.add_argument("--bfloat16", action="store_true", help="faster on a processor with AVX-512 BF16")
+    add_bfloat16_argument(parser)
     args = parser.parse_args()
     if args.bfloat16:
         compute_in_bfloat16()
 
-    size = find_preset(args.model).input_size
+    size = find_preset(args.model).size[0]
     paths, held = split_photos(args.photos, args.set_aside, size)
     teacher = fold(zoo.load(args.teacher, input_size=size))
 

@@ -47,8 +47,9 @@ def test_included_weights_have_a_full_card_and_their_own_head(name):
     assert {"format", "sha256", "data", "recipe", "teacher", "licence", "measured"} <= card.keys()
     assert card["sha256"] == weight_files.sha256(zoo_weights.FOLDER / f"{name}.npz")
     model = zoo.load(name, input_size=32)
-    assert labels_of(model) == zoo_weights.labels(PRESETS[name].labels)
-    np.testing.assert_allclose(outputs(model, noise(2)).sum(axis=1), 1, rtol=1e-4)
+    classes = PRESETS[name].labels
+    assert labels_of(model) == (classes and zoo_weights.labels(classes))
+    np.testing.assert_allclose(np.linalg.norm(outputs(model, noise(2)), 1 if classes else 2, axis=1), 1, rtol=1e-4)
 
 
 def test_the_table_in_the_docs_follows_the_registry_and_the_cards():

@@ -39,7 +39,7 @@ def run_list(args: Namespace) -> Result:
         }
         for preset in PRESETS.values()
     ]
-    rows = [(m["name"], f"{m['input_size']} px", m["weights"] or "none", m["description"]) for m in models]
+    rows = [(p.name, f"{p.size_text} px", p.weights or "none", p.description) for p in PRESETS.values()]
     return models, table([("name", "input", "trained weights", "description"), *rows])
 
 

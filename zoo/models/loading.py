@@ -1,7 +1,7 @@
 """`zoo.load`: a model by name, with its weights and the head that the caller asks for."""
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 
 import keras
@@ -9,9 +9,11 @@ from keras import layers
 
 import zoo_weights
 from zoo.errors import ZooError
+from zoo.graph import Graph, Node, Tensor
 from zoo_layers import Probabilities, TransferModel, set_learning
 
 from . import weight_files
+from .embedding import with_vectors, without_last_stride
 from .registry import PRESETS, find_preset
 
 _SMALLEST_INPUT = 32
@@ -25,7 +27,7 @@ def load(
     input_size: int | tuple[int, int] | None = None,
     weights: str | None = "pretrained",
 ) -> keras.Model:
-    """Build a zoo model. It takes RGB in 0–255 and returns probabilities.
+    """Build a zoo model. It takes RGB in 0–255 and returns probabilities, or a unit vector if it is `reid_`.
 
     Args:
         name: one of `zoo.list_models()`.
@@ -43,17 +45,21 @@ def load(
         raise ZooError(f"{name} has no trained weights; use weights=None to train it, or one of: {trained}")
     if classes is not None and not include_top:
         raise ZooError("classes asks for a head, and include_top=False for none: give only one of them")
-    labels = zoo_weights.labels(preset.labels) if classes is None else _labels(classes)
+    labels = _labels(classes) if classes is not None else preset.labels and zoo_weights.labels(preset.labels)
 
     architecture = importlib.import_module(f"zoo.models.{preset.architecture}")
     card = zoo_weights.card(name) if weights else None
     # Weights that were pruned bring the widths that are left.
     options = preset.options | (card or {}).get("options", {})
     backbone = architecture.backbone(_size(preset.input_size if input_size is None else input_size), **options)
-    if include_top:
-        model = with_head(backbone, labels, name, preset.embedding)
-    else:
+    if card and "filters" in card:
+        backbone = _narrowed(backbone, card["filters"])
+    if not preset.labels:
+        backbone = without_last_stride(backbone)
+    if not include_top:
         model = keras.Model(backbone.input, backbone.output, name=name)
+    else:
+        model = with_head(backbone, labels, name, preset.embedding) if labels else with_vectors(backbone, name)
     if weights:
         trained_part = model if classes is None else keras.Model(model.input, model.get_layer("logits").input)
         if preset.hub:
@@ -76,6 +82,16 @@ def with_head(backbone: keras.Model, labels: Sequence[str], name: str, embedding
         pooled = layers.Dense(embedding, name="embedding")(pooled)
     logits = layers.Dense(len(labels), name="logits")(pooled)
     return TransferModel(backbone.input, Probabilities(labels, name="probabilities")(logits), name=name)
+
+
+def _narrowed(model: keras.Model, filters: Mapping[str, int]) -> keras.Model:
+    """The same network with new weights, and with that many `filters` in the named convolutions."""
+
+    def visit(node: Node, inputs: list[Tensor]) -> Tensor:
+        changes = {"filters": filters[node.name]} if node.name in filters else {}
+        return node.call(inputs, type(node.op).from_config(node.op.get_config() | changes))
+
+    return Graph(model).rebuild(visit)
 
 
 def _labels(classes: int | Sequence[str]) -> list[str]:

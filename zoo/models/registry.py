@@ -23,13 +23,22 @@ class Preset:
     architecture: str
     """The module in `zoo.models` whose `backbone` builds it."""
     options: dict[str, Any] = field(default_factory=dict)
-    input_size: int = 224
-    labels: str = "imagenet"
+    input_size: int | tuple[int, int] = 224
+    labels: str | None = "imagenet"
+    """The name of its list of classes. An embedder of people has none."""
     hub: HubWeights | None = None
     embedding: int = 0
     """The width of a linear layer before the classifier, if there is one."""
     published: str = ""
     """The accuracy in its paper."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return (self.input_size,) * 2 if isinstance(self.input_size, int) else self.input_size
+
+    @property
+    def size_text(self) -> str:
+        return "×".join(map(str, dict.fromkeys(self.size)))
 
     @property
     def weights(self) -> str | None:
@@ -42,6 +51,10 @@ class Preset:
 def _cifar10(name: str, description: str, architecture: str, published: str = "", **options: Any) -> Preset:
     options["small_images"] = True
     return Preset(f"{name}_cifar10", description, architecture, options, 32, "cifar10", published=published)
+
+
+def _reid(name: str, description: str, architecture: str, published: str, **options: Any) -> Preset:
+    return Preset(f"reid_{name}", description, architecture, options, (192, 96), None, published=published)
 
 
 _MOBILENETV2 = HubWeights(
@@ -91,6 +104,9 @@ PRESETS = {
             "cifar10",
             published="85.5",
         ),
+        _reid("mobilenetv2", "MobileNetV2 that embeds people", "mobilenetv2", "74 / 57"),
+        _reid("mobilenetv2_pruned", "the same with channels pruned by LASSO", "mobilenetv2", "70 / 53"),
+        _reid("resnet50", "ResNet50 that embeds people", "resnet", "86 / 65", blocks=(3, 4, 6, 3), bottleneck=True),
     ]
 }
 DEFAULT_MODEL = "mobilenetv2_flgc_g4"

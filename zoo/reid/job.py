@@ -11,7 +11,7 @@ from zoo.files import check_export_path, check_writable, replacing
 from zoo.models.registry import PRESETS
 from zoo.runtime import open_keras, open_runner
 
-from .people import SIZE, split_people
+from .people import split_people
 from .vectors import score_people
 
 if TYPE_CHECKING:
@@ -42,12 +42,14 @@ def train_embedder(
     from .training import RATE, trainer
 
     keras.utils.set_random_seed(seed)
-    network = embedder(model, input_size=size or SIZE) if model in PRESETS else open_keras(model, size and size[0])
+    network = embedder(model, input_size=size) if model in PRESETS else open_keras(model, size and size[0])
     train = IdentityBatches(people, network.input_shape[1:3], seed)
     # A photo that cannot be read must stop the run now, and not after the training.
     tested = list({*queries.paths, *gallery.paths})
     Photos.read(tested, [0] * len(tested), [], 1)
-    resumed = _fit(trainer(network, train, epochs, rate or RATE), train, epochs, checkpoint, (epochs, rate, seed))
+    resumed = _fit(
+        trainer(network, train, epochs, RATE if rate is None else rate), train, epochs, checkpoint, (epochs, rate, seed)
+    )
 
     with replacing(saved) as saved_draft, replacing(output) as draft:
         network.save(saved_draft)

@@ -9,8 +9,8 @@ from zoo_layers import BatchHardTriplet
 
 from .batches import IdentityBatches
 
-RATE = 3.5e-4
-_SMOOTHING, _WARM_UP_SHARE = 0.1, 0.1
+RATE, SMOOTHING = 3.5e-4, 0.1
+_WARM_UP_SHARE = 0.1
 
 
 def trainer(embedder: keras.Model, train: IdentityBatches, epochs: int, rate: float = RATE) -> keras.Model:
@@ -34,6 +34,6 @@ def trainer(embedder: keras.Model, train: IdentityBatches, epochs: int, rate: fl
         rate / 10, steps - warm_up, warmup_target=rate, warmup_steps=warm_up
     )
     model.compile(
-        keras.optimizers.Adam(schedule), (keras.losses.CategoricalCrossentropy(True, _SMOOTHING), BatchHardTriplet())
+        keras.optimizers.Adam(schedule), (keras.losses.CategoricalCrossentropy(True, SMOOTHING), BatchHardTriplet())
     )
     return model

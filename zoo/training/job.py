@@ -38,7 +38,7 @@ def train_from_folder(
 
     base = open_keras(model, size)
     runner = KerasRunner(base)
-    pretrained = any(runner.labels == zoo_weights.labels(preset.labels) for preset in PRESETS.values())
+    pretrained = any(runner.labels == zoo_weights.labels(p.labels) for p in PRESETS.values() if p.labels)
     if not pretrained and (lost := [label for label in runner.labels or () if label not in classes]):
         raise ZooError(
             f"{folder} has no photos of {', '.join(lost)}, which {model} would forget: "
