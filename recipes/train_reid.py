@@ -61,9 +61,7 @@ def main() -> None:
     args = parser.parse_args()
 
     settings = ("start", "epochs", "rate", "prune", "groups", "non_local")
-    given = [
-        f"--{s.replace('_', '-')} {getattr(args, s)}" for s in settings if getattr(args, s) != parser.get_default(s)
-    ]
+    given = [f"--{name.replace('_', '-')} {getattr(args, name)}" for name in settings if getattr(args, name)]
     start_run(
         args.work,
         data=f"Market-1501 (Zheng et al., 2015): its training people less {PEOPLE_ASIDE}",

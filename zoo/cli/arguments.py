@@ -110,17 +110,15 @@ def parser() -> argparse.ArgumentParser:
 
 def _add_reid(reid: argparse.ArgumentParser) -> None:
     command = partial(_command, reid.add_subparsers(dest="job", required=True, metavar="COMMAND"))
-    people, embedder = (
-        "the Market-1501 layout, or one subfolder for each person",
-        "a zoo name, or a .keras, .tflite or .onnx file",
-    )
+    people = "the Market-1501 layout, or one subfolder for each person"
+    embedder = "a zoo name, or a .keras, .tflite or .onnx file"
 
     sub = command("train", "train an embedder on photos of people and export it")
     sub.add_argument("photos", type=Path, help=people)
     sub.add_argument("-o", "--output", type=Path, required=True, help="a .tflite or .onnx; a .keras goes beside it")
     sub.add_argument("--model", default="mobilenetv2", help="a zoo name or a .keras embedder (default: %(default)s)")
     sub.add_argument(
-        "--size", type=_height_and_width, help="of a zoo model's input (default: a reid_ model's own, or 256x128)"
+        "--size", type=_height_and_width, help="of a zoo model's input (default: 256x128, or a reid_ model's)"
     )
     sub.add_argument("--epochs", type=_at_least(1), default=30, help="(default: %(default)s)")
     sub.add_argument("--rate", type=float, help="the highest learning rate (default: 0.00035)")

@@ -59,7 +59,7 @@ class Workshop:
     ) -> None:
         self._model, self._folder, self._seed = model, folder, seed
         self._train, self._tuning, self._val = photos
-        by_size = [int(np.clip(n * len(self._train) // _BATCH, *bounds)) for n, *bounds in (_TRIAL, _FINISH)]
+        by_size = [min(max(n * len(self._train) // _BATCH, least), most) for n, least, most in (_TRIAL, _FINISH)]
         self._steps, self._finishing_steps = (steps, _FINISHING_TIMES * steps) if steps else by_size
         path = Path(export(model, folder / "original.tflite", verbose=False).path)
         tuned = evaluate(open_runner(path), self._tuning)

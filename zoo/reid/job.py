@@ -47,9 +47,8 @@ def train_embedder(
     # A photo that cannot be read must stop the run now, and not after the training.
     tested = list({*queries.paths, *gallery.paths})
     Photos.read(tested, [0] * len(tested), [], 1)
-    resumed = _fit(
-        trainer(network, train, epochs, RATE if rate is None else rate), train, epochs, checkpoint, (epochs, rate, seed)
-    )
+    rate = RATE if rate is None else rate
+    resumed = _fit(trainer(network, train, epochs, rate), train, epochs, checkpoint, (epochs, rate, seed))
 
     with replacing(saved) as saved_draft, replacing(output) as draft:
         network.save(saved_draft)

@@ -46,10 +46,10 @@ def evaluate(
     vectors, names, cameras = _photos(queries, query_identities, query_cameras)
     own = gallery is None
     others, their_names, their_cameras = (
-        (vectors, names, cameras) if own else _photos(gallery, gallery_identities, gallery_cameras)
+        (vectors, names, cameras) if gallery is None else _photos(gallery, gallery_identities, gallery_cameras)
     )
     order = np.argsort(their_names, kind="stable")
-    starts, ends = (np.searchsorted(their_names[order], names, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    starts, ends = (np.searchsorted(their_names[order], names, side) for side in ("left", "right"))
 
     def matches(query: int, cross_camera: bool) -> tuple[np.ndarray, np.ndarray]:
         """The photos of the query's identity, and those of them that count."""
@@ -57,7 +57,7 @@ def evaluate(
         barred = (their_cameras[same] == cameras[query]) & (cross_camera and cameras[query] != NO_CAMERA)
         return same, same[~barred & ~(own & (same == query))]
 
-    known = np.flatnonzero(cameras != NO_CAMERA)
+    known = np.flatnonzero(cameras != NO_CAMERA).tolist()
     cross_camera = any(len(matches(query, True)[1]) for query in known)
     firsts, precisions = [], []
     for query, scores in enumerate(score_rows(vectors, others)):
