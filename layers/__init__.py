@@ -2,6 +2,7 @@
 
 from .flgc import FLGC
 from .igcv2 import IGCV2, group_sizes
+from .lcfc import LCFCDecoder, LCFCEncoder, Quantizer
 from .non_local import NonLocal
 from .normalization import BatchNorm
 from .probabilities import Probabilities, labels_of
@@ -15,8 +16,11 @@ __all__ = [
     "IGCV2",
     "BatchHardTriplet",
     "BatchNorm",
+    "LCFCDecoder",
+    "LCFCEncoder",
     "NonLocal",
     "Probabilities",
+    "Quantizer",
     "StructuredSparsity",
     "TransferModel",
     "group_sizes",

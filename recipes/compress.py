@@ -10,18 +10,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .transfer import link_split, run_command
+from .transfer import link_split, run_command, trained_dense
 
 
 def main(photos: str, work: str, *options: str) -> None:
-    dense = Path(work, "dense.keras")
-    dense.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         link_split(Path(photos), Path(folder))
-        if not dense.exists():
-            print(
-                json.dumps(run_command("train", folder, "--model", "mobilenetv2", "-o", dense.with_suffix(".tflite")))
-            )
+        dense = trained_dense(folder, work)
         print(json.dumps(run_command("compress", dense, folder, "-o", Path(work, "small.tflite"), *options), indent=2))
 
 

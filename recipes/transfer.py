@@ -36,6 +36,14 @@ def run_command(*arguments: str | Path) -> dict[str, Any]:
     }
 
 
+def trained_dense(photos: str, work: str) -> Path:
+    """Dense `mobilenetv2` after `zoo train`, unless the folder `work` has it already."""
+    dense = Path(work, "dense.keras")
+    if not dense.exists():
+        print(json.dumps(run_command("train", photos, "--model", "mobilenetv2", "-o", dense.with_suffix(".tflite"))))
+    return dense
+
+
 def main(photos: str, *options: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         link_split(Path(photos), Path(folder))

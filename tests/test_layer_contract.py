@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from conftest import outputs, python, randomise
 
-from zoo.layers import FLGC, IGCV2, BatchNorm, NonLocal, Probabilities, labels_of
+from zoo.layers import FLGC, IGCV2, BatchNorm, LCFCDecoder, LCFCEncoder, NonLocal, Probabilities, Quantizer, labels_of
 
 LAYERS = [
     lambda **k: FLGC(9, 3, groups=3, padding="same", strides=2, activation="relu", **k),
@@ -11,6 +11,9 @@ LAYERS = [
     lambda **k: IGCV2(8, strides=2, padding="same", activation="relu", **k),
     lambda **k: IGCV2(12, 2, factors=2, channel_wise=False, use_bias=False, **k),
     lambda **k: NonLocal(3, pool=2, **k),
+    lambda **k: LCFCEncoder(3, 2, **k),
+    lambda **k: LCFCDecoder(8, 2, size=(9, 10), relu=True, **k),
+    lambda **k: Quantizer(3, **k),
     lambda **k: BatchNorm(learn_statistics=False, **k),
     lambda **k: Probabilities(list("abcdeé"), **k),
 ]

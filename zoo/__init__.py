@@ -10,14 +10,27 @@ from zoo.lazy import imported_on_use
 from zoo.models.registry import list_models
 
 if TYPE_CHECKING:
-    from zoo import data, layers, prune, reid
+    from zoo import data, layers, prune, reid, split
     from zoo.conversion import to_flgc
     from zoo.costs import cost
     from zoo.exporting import export
     from zoo.models.loading import load
     from zoo.training.recovery import distill
 
-__all__ = ["ZooError", "cost", "data", "distill", "export", "layers", "list_models", "load", "prune", "reid", "to_flgc"]
+__all__ = [
+    "ZooError",
+    "cost",
+    "data",
+    "distill",
+    "export",
+    "layers",
+    "list_models",
+    "load",
+    "prune",
+    "reid",
+    "split",
+    "to_flgc",
+]
 
 _FUNCTIONS = {
     "cost": ".costs",
@@ -26,7 +39,7 @@ _FUNCTIONS = {
     "load": ".models.loading",
     "to_flgc": ".conversion",
 }
-__getattr__ = imported_on_use(__name__, _FUNCTIONS, ("data", "layers", "prune", "reid"))
+__getattr__ = imported_on_use(__name__, _FUNCTIONS, ("data", "layers", "prune", "reid", "split"))
 
 # Saved models open only if the layers are registered, whichever of zoo and Keras is imported first.
 wrapt.register_post_import_hook(lambda _: importlib.import_module("zoo_layers"), "keras")

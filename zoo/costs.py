@@ -8,9 +8,18 @@ from keras import layers
 
 from zoo.errors import ZooError
 from zoo.graph import Graph, Node
-from zoo_layers import FLGC, IGCV2, NonLocal
+from zoo_layers import FLGC, IGCV2, LCFCDecoder, LCFCEncoder, NonLocal
 
-_CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D, layers.SeparableConv2D, layers.Conv2DTranspose, IGCV2, NonLocal)
+_TRANSPOSED = (layers.Conv2DTranspose, LCFCDecoder)
+_CONVOLUTIONS = (
+    layers.Conv2D,
+    layers.DepthwiseConv2D,
+    layers.SeparableConv2D,
+    IGCV2,
+    NonLocal,
+    LCFCEncoder,
+    *_TRANSPOSED,
+)
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,7 @@ def _kernel_weights(node: Node) -> int:
 
 def _positions(node: Node) -> int:
     """How many times the kernel is applied."""
-    shape = node.inputs[0].shape if isinstance(node.op, layers.Conv2DTranspose) else node.shape
+    shape = node.inputs[0].shape if isinstance(node.op, _TRANSPOSED) else node.shape
     sides = shape[2:] if getattr(node.op, "data_format", None) == "channels_first" else shape[1:-1]
     if None in sides:
         raise ZooError(f"expected a model with a fixed input size, but {node.name} has shape {shape}")

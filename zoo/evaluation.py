@@ -6,7 +6,7 @@ import numpy as np
 
 from zoo.data.folders import find_classes, find_split
 from zoo.data.photos import Photos
-from zoo.data.splitting import read_classes
+from zoo.data.splitting import hold_out_tuning, read_classes, split_folder
 from zoo.errors import ZooError
 from zoo.files import PathLike
 from zoo.runtime import Runner, photo_size
@@ -84,6 +84,19 @@ def labels_for(runner: Runner, folders: list[str]) -> list[str]:
         known = ", ".join(labels[:10]) + (", ..." if len(labels) > 10 else "")
         raise ZooError(f"the model has no label for the folders {', '.join(unknown[:10])}; its labels are {known}")
     return labels
+
+
+def photos_for(runner: Runner, folder: PathLike, seed: int) -> tuple[Photos, Photos, Photos]:
+    """For reworking a trained classifier: the photos to train on, to make choices on, and to report on."""
+    classes = find_classes(find_split(folder)[0])
+    labels = labels_for(runner, list(classes))
+    if lost := [label for label in labels if label not in classes]:
+        raise ZooError(f"{folder} has no photos of {', '.join(lost[:10])}, which the model would forget")
+    train, val = (part.relabelled(labels) for part in split_folder(folder, photo_size(runner), seed=seed))
+    held = hold_out_tuning(train, seed)
+    if not held.any():
+        raise ZooError(f"{folder} has too few photos: some class needs at least three different ones")
+    return train.subset(~held), train.subset(held), val
 
 
 def evaluate_folder(runner: Runner, folder: PathLike) -> Evaluation:

@@ -1,9 +1,10 @@
 """Running a model of any kind on photos. A `.tflite` or `.onnx` file needs neither TensorFlow nor Keras."""
 
+import io
 import json
 import zipfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -28,14 +29,13 @@ class Runner(Protocol):
 
 
 class TFLiteRunner:
-    def __init__(self, path: PathLike, threads: int = 1) -> None:
+    def __init__(self, path: PathLike, threads: int = 1, content: bytes | None = None) -> None:
         from ai_edge_litert.interpreter import Interpreter
 
+        content = content or read_file(path)
         try:
-            self.interpreter = Interpreter(model_content=_read(path), num_threads=threads)
+            self.interpreter = Interpreter(model_content=content, num_threads=threads)
             self.interpreter.allocate_tensors()
-        except ZooError:
-            raise
         except (ValueError, RuntimeError) as error:
             raise ZooError(f"LiteRT cannot run {path}: {_first_line(error)}") from error
         self._input, self._outputs = (
@@ -44,8 +44,8 @@ class TFLiteRunner:
         )
         self.shape = tuple(int(side) for side in self._input["shape"][1:])
         self.labels = None
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as files:
+        if zipfile.is_zipfile(io.BytesIO(content)):
+            with zipfile.ZipFile(io.BytesIO(content)) as files:
                 if LABELS_FILE in files.namelist():
                     self.labels = files.read(LABELS_FILE).decode().removesuffix("\n").split("\n")
 
@@ -70,7 +70,7 @@ class OnnxRunner:
     def __init__(self, path: PathLike) -> None:
         import onnxruntime
 
-        content = _read(path)
+        content = read_file(path)
         try:
             self._session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no other base class
@@ -108,7 +108,7 @@ def open_keras(model: str, size: int | None = None) -> "keras.Model":
         return load(model, input_size=size)
     if size is not None:
         raise ZooError(f"{model} has its own input size: only a zoo name takes another")
-    _read(model)
+    read_file(model)
     if not zipfile.is_zipfile(model):
         raise ZooError(f"cannot open {model}: it is damaged or not a Keras model")
     import keras
@@ -134,7 +134,11 @@ def photo_size(runner: Runner) -> tuple[int, int]:
     return runner.shape[0], runner.shape[1]
 
 
-def _read(path: PathLike) -> bytes:
+def top_labels(labels: list[str], scores: np.ndarray, count: int) -> list[dict[str, Any]]:
+    return [{"label": labels[i], "score": float(scores[i])} for i in np.argsort(-scores, kind="stable")[:count]]
+
+
+def read_file(path: PathLike) -> bytes:
     try:
         return Path(path).read_bytes()
     except OSError as error:

@@ -18,9 +18,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     # TensorFlow's faster CPU kernels are off by default on some processors.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    from . import commands, reid
+    from . import commands, reid, split
 
-    run = getattr(reid, f"run_{args.job}") if args.command == "reid" else getattr(commands, f"run_{args.command}")
+    module = {"reid": reid, "split": split, "serve": split}.get(args.command, commands)
+    run = getattr(module, f"run_{getattr(args, 'job', args.command)}")
 
     try:
         with nullcontext() if args.debug else _library_logs_hidden():

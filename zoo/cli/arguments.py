@@ -28,6 +28,12 @@ def _at_least(least: int) -> Callable[[str], int]:
     return integer
 
 
+def _port(text: str) -> int:
+    if not (text.isdecimal() and int(text) < 2**16):
+        raise argparse.ArgumentTypeError(f"expected a port from 0 to 65535, received {text}")
+    return int(text)
+
+
 def _height_and_width(text: str) -> tuple[int, int]:
     if not (sides := re.fullmatch(r"(\d+)x(\d+)", text)):
         raise argparse.ArgumentTypeError(f"expected a height and a width, such as 256x128, received {text}")
@@ -76,12 +82,14 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--seed", type=_at_least(0), default=0, help="as given to zoo train, for one split (default: 0)")
 
     sub = command("predict", "name what is in photos")
-    sub.add_argument("model", help=_RUNNABLE)
+    sub.add_argument("model", help=f"{_RUNNABLE}, or a bundle")
     sub.add_argument("images", nargs="+", type=Path, help="photos, or folders of them")
     sub.add_argument("--top", type=_at_least(1), default=5, help="labels for each photo (default: %(default)s)")
+    sub.add_argument("--server", metavar="URL", help="where `zoo serve` runs the bundle's other half")
+    sub.add_argument("--timeout", type=float, default=10, help="seconds to wait for the server (default: %(default)s)")
 
     sub = command("eval", "measure accuracy on a folder of photos")
-    sub.add_argument("model", help=_RUNNABLE)
+    sub.add_argument("model", help=f"{_RUNNABLE}, or a bundle")
     sub.add_argument("photos", type=Path, help="a folder with one subfolder for each class")
 
     sub = command("export", "write a model as a verified .tflite or .onnx file")
@@ -104,8 +112,27 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--source", default="0", help="a camera's number or a video file (default: %(default)s)")
     sub.add_argument("-o", "--output", type=Path, help="write an .mp4 file in place of showing a window")
 
+    _add_split(command)
     _add_reid(commands.add_parser("reid", help="find the same person again: train, eval, index, search"))
     return top
+
+
+def _add_split(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
+    sub = command("split", "cut a classifier into a device half and a server half, with few bytes between them")
+    sub.add_argument("model", help=_BUILDABLE)
+    sub.add_argument("photos", type=Path, help="a folder with one subfolder for each of the model's classes")
+    sub.add_argument("-o", "--output", type=Path, required=True, help="a new folder, for the bundle")
+    sub.add_argument("--budget", type=float, default=1.0, help="points of accuracy to lose at most (default: 1)")
+    sub.add_argument("--device-share", type=float, default=0.5, help="of the multiply-adds, at most (default: 0.5)")
+    sub.add_argument("--slowdown", type=float, default=20.0, help="of the device against this machine (default: 20)")
+    sub.add_argument("--cut", metavar="LAYER", help="the last layer on the device (default: searched)")
+    sub.add_argument("--steps", type=_at_least(1), default=100, help="for each trial (default: %(default)s)")
+    sub.add_argument("--seed", type=_at_least(0), default=0, help="as given to zoo train, for one split (default: 0)")
+
+    sub = command("serve", "run the server half of a bundle over HTTP")
+    sub.add_argument("bundle", type=Path)
+    sub.add_argument("--host", default="127.0.0.1", help="any but loopback needs ZOO_TOKEN (default: %(default)s)")
+    sub.add_argument("--port", type=_port, default=8000, help="0 takes a free one (default: %(default)s)")
 
 
 def _add_reid(reid: argparse.ArgumentParser) -> None:

@@ -2,7 +2,8 @@
 
 import tempfile
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -22,9 +23,11 @@ from zoo.evaluation import class_labels, evaluate_folder
 from zoo.files import check_export_path, replacing
 from zoo.models.registry import PRESETS
 from zoo.progress import progress
-from zoo.runtime import KerasRunner, open_keras, open_runner, photo_size
+from zoo.runtime import KerasRunner, Runner, open_keras, open_runner, photo_size, top_labels
+from zoo.split import Bundle
 from zoo.training.job import train_from_folder
 
+from .split import predictor
 from .text import Result, table
 
 
@@ -74,18 +77,33 @@ def run_compress(args: Namespace) -> Result:
 
 def run_predict(args: Namespace) -> Result:
     paths = expand_folders(args.images)
-    runner = open_runner(args.model)
-    labels, results, lines = class_labels(runner), [], []
-    for path in progress(paths, "predicting"):
-        scores = runner(read_image(path, photo_size(runner))[None])[0]
-        best = np.argsort(-scores, kind="stable")[: args.top]
-        results.append({"path": str(path), "top": [{"label": labels[i], "score": float(scores[i])} for i in best]})
-        lines.append(f"{path}: " + ", ".join(f"{labels[i]} {scores[i]:.1%}" for i in best))
+    if args.server and not _is_bundle(args.model):
+        raise ZooError(f"--server needs a bundle from `zoo split`, received {args.model}")
+    runner = _open_classifier(args.model)
+    results, lines = [], []
+    with predictor(runner, args) if isinstance(runner, Bundle) else nullcontext(_local(runner, args.top)) as predict:
+        for path in progress(paths, "predicting"):
+            answer = predict(read_image(path, photo_size(runner)))
+            results.append({"path": str(path)} | answer)
+            lines.append(f"{path}: " + ", ".join(f"{row['label']} {row['score']:.1%}" for row in answer["top"]))
     return results, "\n".join(lines)
 
 
+def _local(runner: Runner, top: int) -> Callable[[np.ndarray], dict[str, Any]]:
+    labels = class_labels(runner)
+    return lambda pixels: {"top": top_labels(labels, runner(pixels[None])[0], top)}
+
+
+def _is_bundle(model: str) -> bool:
+    return model not in PRESETS and Path(model).is_dir()
+
+
+def _open_classifier(model: str) -> Runner:
+    return Bundle(model) if _is_bundle(model) else open_runner(model)
+
+
 def run_eval(args: Namespace) -> Result:
-    evaluation = evaluate_folder(open_runner(args.model), args.photos)
+    evaluation = evaluate_folder(_open_classifier(args.model), args.photos)
     classes = [asdict(score) for score in evaluation.by_class if score.photos]
     count, accuracy = len(evaluation.photos), evaluation.accuracy
     result = {"photos": count, "accuracy": accuracy, "top5": evaluation.top(5), "classes": classes}

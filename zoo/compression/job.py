@@ -10,12 +10,11 @@ from typing import Any
 
 from zoo.benchmark import benchmark
 from zoo.data.folders import find_classes, find_split
-from zoo.data.splitting import hold_out_tuning, split_folder
 from zoo.errors import ZooError
-from zoo.evaluation import labels_for
+from zoo.evaluation import photos_for
 from zoo.files import Outputs
 from zoo.reports.compression import compression_report
-from zoo.runtime import KerasRunner, open_keras, photo_size
+from zoo.runtime import KerasRunner, open_keras
 
 
 def compress_from_folder(
@@ -23,22 +22,14 @@ def compress_from_folder(
 ) -> dict[str, Any]:
     """Returns the figures of the run. No earlier output is replaced until all three new ones are ready."""
     outputs = _check_request(model, output, speedup)
-    classes = find_classes(find_split(folder)[0])
+    find_classes(find_split(folder)[0])
 
     from .candidates import Workshop, recovered
 
     original = open_keras(model)
-    runner = KerasRunner(original)
-    labels = labels_for(runner, list(classes))
-    if lost := [label for label in labels if label not in classes]:
-        raise ZooError(f"{folder} has no photos of {', '.join(lost[:10])}, which {model} would forget")
-    train, val = (part.relabelled(labels) for part in split_folder(folder, photo_size(runner), seed=seed))
-    held = hold_out_tuning(train, seed)
-    if not held.any():
-        raise ZooError(f"{folder} has too few photos: some class needs at least three different ones")
+    train, tuning, val = photos = photos_for(KerasRunner(original), folder, seed)
 
     with tempfile.TemporaryDirectory() as scratch, outputs.drafts() as drafts:
-        photos = train.subset(~held), train.subset(held), val
         workshop = Workshop(original, photos, Path(scratch), steps, seed)
         made = [workshop.original, *workshop.trials(speedup, tools)]
         timings = dict(zip(made, benchmark([candidate.path for candidate in made]), strict=True))
@@ -56,7 +47,7 @@ def compress_from_folder(
             "input_size": best.plan.size or train.size,
             "accuracy": best.accuracy,
             "original_accuracy": made[0].accuracy,
-            "tuning_photos": int(held.sum()),
+            "tuning_photos": len(tuning),
             "val_photos": len(val),
             **asdict(timings[best]),
             "tried": [

@@ -2,6 +2,8 @@
 
 import base64
 import io
+import math
+from collections.abc import Callable
 from typing import Any
 
 import jinja2
@@ -14,6 +16,18 @@ def render(template: str, summary: dict[str, Any], **values: Any) -> str:
     loader = jinja2.PackageLoader("zoo.reports", ".")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     return environment.get_template(template).render(summary | values, percent="{:.1%}".format)
+
+
+def accuracy_axis(accuracies: list[float], height: int) -> tuple[Callable[[float], float], list[tuple[float, str]]]:
+    """For a plot that shows all the `accuracies`: from an accuracy to its y, and the ticks."""
+    least, most = 100 * min(accuracies), 100 * max(accuracies)
+    step = math.ceil((most - least + 1) / 5)
+    low, high = math.floor(least / step - 0.1) * step, math.ceil(most / step + 0.1) * step
+
+    def y(accuracy: float) -> float:
+        return round(height * (high - 100 * accuracy) / (high - low), 1)
+
+    return y, [(y(points / 100), f"{points}%") for points in range(max(0, low), min(100, high) + 1, step)]
 
 
 def inline_image(pixels: np.ndarray) -> str:
