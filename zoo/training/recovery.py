@@ -15,6 +15,8 @@ from .distillation import Distiller
 _STATISTICS_PHOTOS, _FITTING_PHOTOS = 64, 32
 _REPLAY_BYTES = 1_000_000_000
 _SMALLEST_CROP = 0.75
+# A student that sees only crops is off on whole photos, whose objects are smaller and whose borders differ.
+_CROPPED_SHARE = 0.6
 
 
 def distill(
@@ -61,18 +63,22 @@ def recover(
     rng = np.random.default_rng(seed)
     sample = images.pixels(rng.permutation(len(images))[:_STATISTICS_PHOTOS])
     run = Distiller(student, teacher, sample[:_FITTING_PHOTOS], steps, rate, reuse, seed, _REPLAY_BYTES)
-    losses = list(progress(run.train(_batches(images, min(batch_size, len(images)), rng)), "distilling", steps))
+    batches = _batches(images, min(batch_size, len(images)), rng, round(_CROPPED_SHARE * steps / reuse))
+    losses = list(progress(run.train(batches), "distilling", steps))
     run.write_back(_resized(sample, student.input_shape[1:3]))
     return losses
 
 
-def _batches(images: Images, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Endless batches, mirrored and cropped at random."""
+def _batches(images: Images, size: int, rng: np.random.Generator, cropped: int) -> Iterator[np.ndarray]:
+    """Endless batches, mirrored at random. The first `cropped` are also cropped at random."""
     while True:
         order = rng.permutation(len(images))
         for chosen in order[: len(order) // size * size].reshape(-1, size):
             pixels, mirrored = images.pixels(chosen), rng.random(size) < 0.5
             pixels[mirrored] = pixels[mirrored, :, ::-1]
+            if (cropped := cropped - 1) < 0:
+                yield pixels.astype("float32")
+                continue
             full = np.array(pixels.shape[1:3])
             height, width = extent = np.ceil(full * rng.uniform(_SMALLEST_CROP, 1, 2)).astype(int)
             pairs = zip(pixels, rng.integers(full - extent + 1, size=(size, 2)), strict=True)
