@@ -7,7 +7,7 @@ from conftest import noise, outputs
 
 import zoo
 import zoo_weights
-from recipes import model_table
+from recipes import cards, model_table
 from zoo.layers import labels_of, set_learning
 from zoo.models import weight_files
 from zoo.models.registry import PRESETS
@@ -54,3 +54,13 @@ def test_included_weights_have_a_full_card_and_their_own_head(name):
 
 def test_the_table_in_the_docs_follows_the_registry_and_the_cards():
     assert model_table.table() in model_table.PAGE.read_text("utf-8")
+
+
+def test_pruned_weights_bring_their_own_widths(tmp_path, monkeypatch):
+    name, images = "reid_mobilenetv2_pruned", noise()
+    pruned = zoo.prune.channels(zoo.load(name, weights=None, input_size=32), 0.5)
+    calibrate(pruned, images)
+    monkeypatch.setattr(zoo_weights, "FOLDER", tmp_path)
+    filters = {layer.name: layer.filters for layer in pruned.layers if hasattr(layer, "filters")}
+    cards.write_card(name, cards.pack(pruned, name), filters=filters)
+    np.testing.assert_allclose(outputs(zoo.load(name, input_size=32), images), outputs(pruned, images), atol=1e-4)
