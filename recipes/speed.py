@@ -19,6 +19,7 @@ from zoo.graph import Graph, Node, Tensor
 from zoo.layers import FLGC
 from zoo.models.registry import PRESETS
 from zoo.training.grouping import choose_groups
+from zoo.training.statistics import calibrate
 
 # The peer of each family, and the rounds to time.
 PEERS = {"mobilenetv2": (keras.applications.MobileNetV2, 200), "resnet50": (keras.applications.ResNet50, 30)}
@@ -35,6 +36,8 @@ def as_recipes_leave_it(name: str) -> keras.Model:
     model = zoo.load(name, weights=None)
     if grouped := {layer.name: np.ones(layer.kernel.shape[2]) for layer in model.layers if isinstance(layer, FLGC)}:
         choose_groups(model, grouped, tries=1)
+    # Without true statistics the signal dies out, and leaves an embedder nothing to normalise.
+    calibrate(model, np.random.default_rng(0).uniform(0, 255, (4, *model.input_shape[1:])))
     return model
 
 
