@@ -11,7 +11,7 @@ from hypothesis import settings
 from keras import layers
 
 from zoo.data.shapes import draw_shapes
-from zoo.layers import FLGC, BatchNorm, Probabilities
+from zoo.layers import FLGC, IGCV2, BatchNorm, Probabilities
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
@@ -61,6 +61,12 @@ def small_net(groups=4, labels=("a", "b", "c"), size=32, **flgc):
     x = layers.GlobalAveragePooling2D(name="pool")(unit(x, "features", 64))
     logits = layers.Dense(len(labels), name="logits")(x)
     return randomise(keras.Model(photo, Probabilities(labels, name="probabilities")(logits), name="small"))
+
+
+def interleaved_net():
+    stack = [layers.Conv2D(16, 4, 4), IGCV2(24, factors=4, strides=2, padding="same", use_bias=False), BatchNorm()]
+    stack += [layers.ReLU(), IGCV2(36, 1, channel_wise=False, activation="tanh"), IGCV2(20)]
+    return randomise(keras.Sequential([keras.Input((32, 32, 3)), layers.Rescaling(0.01), *stack]))
 
 
 def noise(count=4, size=32, seed=0):

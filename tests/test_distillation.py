@@ -5,9 +5,8 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from conftest import noise, outputs, python, small_net
+from conftest import interleaved_net, noise, outputs, python, small_net
 from keras import layers
-from test_igcv2 import network as interleaved_net
 
 import zoo
 from zoo.layers import FLGC

@@ -4,16 +4,15 @@ import math
 import keras
 import numpy as np
 import pytest
-from conftest import noise, outputs, randomise
+from conftest import interleaved_net, noise, outputs
 from hypothesis import given
 from hypothesis import strategies as st
-from keras import layers
 from scipy.linalg import block_diag
 from test_export import operators
 
 import zoo
 from zoo.exporting import interleaved
-from zoo.layers import IGCV2, BatchNorm, group_sizes
+from zoo.layers import IGCV2, group_sizes
 from zoo.runtime import open_runner
 
 
@@ -86,18 +85,12 @@ def test_an_impossible_width_names_the_nearest(channels, filters, factors, neare
         built(channels, filters, factors=factors)
 
 
-def network():
-    stack = [layers.Conv2D(16, 4, 4), IGCV2(24, factors=4, strides=2, padding="same", use_bias=False), BatchNorm()]
-    stack += [layers.ReLU(), IGCV2(36, 1, channel_wise=False, activation="tanh"), IGCV2(20)]
-    return randomise(keras.Sequential([keras.Input((32, 32, 3)), layers.Rescaling(0.01), *stack]))
-
-
 @pytest.mark.parametrize(("faster", "suffix"), [("shuffled", ".tflite"), ("merged", ".tflite"), ("shuffled", ".onnx")])
 def test_export_writes_the_form_that_was_timed_faster(faster, suffix, tmp_path, monkeypatch):
     monkeypatch.setattr(interleaved, "_timed", {})
     pair = [1, 2] if faster == "shuffled" else [2, 1]
     monkeypatch.setattr(interleaved, "_seconds", lambda forms: np.resize(pair, len(forms)))
-    model = network()
+    model = interleaved_net()
     path = zoo.export(model, tmp_path / f"m{suffix}").path
     np.testing.assert_allclose(open_runner(path)(noise()), outputs(model, noise()), atol=1e-4)
     if suffix == ".tflite":
@@ -107,7 +100,7 @@ def test_export_writes_the_form_that_was_timed_faster(faster, suffix, tmp_path, 
 
 
 def test_pruning_names_it_and_leaves_it_whole():
-    model = network()
+    model = interleaved_net()
     with pytest.warns(UserWarning, match="IGCV2"):
         pruned = zoo.prune.channels(model, 0.5, noise(8))
     np.testing.assert_allclose(outputs(pruned, noise()), outputs(model, noise()), atol=1e-5)
