@@ -44,10 +44,9 @@ def predictor(bundle: Bundle, args: Namespace) -> Iterator[Callable[[np.ndarray]
         def predict(pixels: np.ndarray) -> dict[str, Any]:
             message = bundle.encode(pixels)
             if client:
-                return {"top": client.ask(message, args.top), "bytes_sent": len(message)}
-            return {
-                "top": top_labels(bundle.labels or [], bundle.answer(message), args.top),
-                "bytes_sent": len(message),
-            }
+                top = client.ask(message, args.top)
+            else:
+                top = top_labels(bundle.labels or [], bundle.answer(message), args.top)
+            return {"top": top, "bytes_sent": len(message)}
 
         yield predict

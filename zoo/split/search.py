@@ -82,9 +82,9 @@ def search(
     """The best setting, which is the closest one if none is within `budget`, and all that were measured in full."""
     keras.utils.set_random_seed(seed)
     rng, values = np.random.default_rng(seed), max(math.prod(train.size) // _PIXELS_A_VALUE, _FEWEST_VALUES)
-    trials = []
+    trials, folded = [], fold(model)
     for place, widths in _places(model, values, share, cut).items():
-        front, back = halves(fold(model), place.name)
+        front, back = halves(folded, place.name)
         lessons, scored = (Lessons(front, back, photos) for photos in (train.sample(_TRIAL_PHOTOS), tuning))
         if lessons.answers.min() < 0 or not np.allclose(lessons.answers.sum(axis=-1), 1, atol=1e-3):
             raise ZooError("expected a classifier that returns probabilities: end the model with a softmax")
