@@ -12,6 +12,8 @@ from zoo.cli import main
 from zoo.graph import Graph
 from zoo.reid import embedders, gallery_file
 from zoo.reid.people import find_people, split_people
+from zoo.reid.vectors import score_people
+from zoo.runtime import open_runner
 from zoo.training import checkpoints
 
 ODD_NAME = "<b>Zoë & co"
@@ -87,6 +89,13 @@ def test_batches_are_balanced_change_by_epoch_and_lack_the_held_out_people(root)
     assert np.bincount(labels).tolist() == [4] * 10
     batches.on_epoch_end()
     assert not np.array_equal(images, batches[0][0])
+
+
+def test_a_held_out_photo_is_not_its_own_match(root, tmp_path):
+    for name in "abcd":
+        for photo in range(2):
+            draw(tmp_path / name / f"{photo}.jpg", photo, ord(name))
+    assert score_people(open_runner(root / "m.tflite"), *split_people(tmp_path, 0)[1:]).rank1 == 0
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(root, tmp_path, monkeypatch, capfd):

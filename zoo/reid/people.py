@@ -76,7 +76,9 @@ def split_people(folder: PathLike, seed: int) -> tuple[People, People, People]:
     if len(names) < _FEWEST_PEOPLE:
         raise ZooError(f"{train} has {len(names)} people with two photos or more: expected at least {_FEWEST_PEOPLE}")
     held = np.isin(people.identities, names[: max(2, round(_HELD_OUT_SHARE * len(names)))])
-    return people.subset(~held), people.subset(held), people.subset(held)
+    # One object for both tells the scoring that a query must not match its own photo.
+    tested = people.subset(held)
+    return people.subset(~held), tested, tested
 
 
 def _find_named(folder: Path) -> People:
