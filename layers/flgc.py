@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from .replicas import replica_mean
 from .versioning import Versioned
 
 Tensor = Any
@@ -52,7 +53,9 @@ def _masked_for_learning(kernel: Tensor, mask: Tensor) -> tuple[Tensor, Any]:
     def gradients(*args: Tensor, upstream: Tensor = None) -> tuple[Tensor, Tensor]:
         gradient = ops.cast(args[0] if upstream is None else upstream, "float32")
         weights, inside = ops.cast(kernel, "float32"), ops.cast(mask, "float32")
-        pull, size = (ops.sum(ops.square(value) * inside, axis=(0, 1, 2)) for value in (gradient, weights))
+        # The replicas' gradients are added later, and lengths do not add.
+        whole = replica_mean(gradient)
+        pull, size = (ops.sum(ops.square(value) * inside, axis=(0, 1, 2)) for value in (whole, weights))
         stiffness = ops.sqrt(pull / (size + 1e-12))
         for_kernel = gradient + (1 - inside) * _OUTSIDE_DECAY * stiffness * weights
         for_mask = -stiffness * ops.sum(ops.square(weights), axis=(0, 1))

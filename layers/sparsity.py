@@ -81,7 +81,7 @@ class StructuredSparsity(keras.callbacks.Callback):
         self._batch = -1
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        rate = float(self.model.optimizer.learning_rate) * (batch - self._batch)
+        rate = float(ops.convert_to_numpy(self.model.optimizer.learning_rate)) * (batch - self._batch)
         self._batch = batch
         lengths = [_lengths(kernel, axes) for kernel, axes in self._rescaled]
         for strength, variables, axes in self._penalties:

@@ -16,6 +16,7 @@ from zoo.graph import Graph, Node
 from zoo.graph.folding import fold
 from zoo.graph.relayout import PAD
 from zoo_layers import Probabilities
+from zoo_layers.replicas import replica_count, replica_mean, shared_out
 
 from .activations import choose_cut
 from .checkpoints import restore_checkpoint, save_checkpoint
@@ -98,7 +99,9 @@ class Distiller:
 
     def train(self, batches: Iterable[np.ndarray], until: int | None = None) -> Iterator[float]:
         """Take steps on batches of one size up to step `until`, yielding each step's loss."""
-        drawn = self._replay(_ahead(map(self._targets, batches)))
+        targets = map(self._targets, batches)
+        # A strategy holds in one thread only.
+        drawn = self._replay(_ahead(targets) if replica_count() == 1 else targets)
         while self.step < min(until or self.steps, self.steps):
             progress = self.step / self.steps
             self._optimizer.prepare_step(self.step, self.steps, self.rate)
@@ -106,8 +109,7 @@ class Distiller:
             tensors = next(drawn)
             count = len(tensors[0])
             weights = np.tile(_loss_weights(len(self._hints), progress), (count, 1))
-            self._objective.reset_metrics()
-            loss = float(self._objective.train_on_batch((weights, *tensors), np.zeros(count, "float32")))
+            loss = float(self._objective.train_on_batch(*shared_out(((weights, *tensors), np.zeros(count, "float32")))))
             if not np.isfinite(loss):
                 raise ZooError(f"distillation diverged at step {self.step}: try a lower rate than {self.rate}")
             self.step += 1
@@ -133,6 +135,8 @@ class Distiller:
 
     def _compile(self) -> None:
         self._objective.compile(self._optimizer, loss=lambda _, losses: losses)
+        # Keras would build the loss on the first batch, which it cannot do with one that is shared out.
+        self._objective.compute_loss(y=ops.zeros(1), y_pred=ops.zeros(1))
 
     def _view(self, photos: np.ndarray) -> np.ndarray:
         """The photos as the student takes them."""
@@ -145,7 +149,7 @@ class Distiller:
     def _targets(self, photos: np.ndarray) -> list[np.ndarray]:
         """The tail's inputs, the hints and the teacher's output, in the trainee's channel order."""
         pairs = zip(self._teachers, (self._view(photos), photos.astype("float32")), strict=False)
-        *tensors, output = keras.tree.flatten([teacher.predict_on_batch(view) for teacher, view in pairs])
+        *tensors, output = keras.tree.flatten([teacher.predict_on_batch(shared_out(view)) for teacher, view in pairs])
         for index, name in enumerate(self._starts + self._hints):
             layout = self._trainee.layouts[name]
             tensors[index] = np.take(tensors[index], layout, axis=-1)
@@ -186,7 +190,7 @@ class _Objective(keras.Model):
         weights, *tensors = inputs
         starts, (*hints, target) = tensors[: self.starts], tensors[self.starts :]
         *features, output = keras.tree.flatten(self.tail(starts if self.starts > 1 else starts[0], training=False))
-        error = _divergence(output, target) if self.is_classifier else 10 * _relative_error(output, target)
+        error = softened_divergence(output, target) if self.is_classifier else 10 * _relative_error(output, target)
         loss = weights[:, -1] * error
         for index, (feature, hint) in enumerate(zip(features, hints, strict=True)):
             loss = loss + weights[:, index] * _relative_error(feature, hint)
@@ -214,11 +218,11 @@ def _correspondence(
 
 def _relative_error(value: Tensor, target: Tensor) -> Tensor:
     error = ops.reshape(ops.square(value - target), (ops.shape(target)[0], -1))
-    variance = ops.mean(ops.square(target)) - ops.square(ops.mean(target))
+    variance = replica_mean(ops.mean(ops.square(target))) - ops.square(replica_mean(ops.mean(target)))
     return ops.sum(error, axis=1) / (ops.maximum(variance, 1e-12) * ops.cast(ops.shape(error)[1], "float32"))
 
 
-def _divergence(probabilities: Tensor, target: Tensor) -> Tensor:
+def softened_divergence(probabilities: Tensor, target: Tensor) -> Tensor:
     ours, theirs = (ops.log_softmax(ops.log(p + 1e-30) / _TEMPERATURE) for p in (probabilities, target))
     return _TEMPERATURE**2 * ops.sum(ops.exp(theirs) * (theirs - ours), axis=-1)
 
