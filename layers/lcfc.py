@@ -6,6 +6,7 @@ from typing import Any
 import keras
 from keras import layers, ops
 
+from .normalization import BatchNorm
 from .versioning import Versioned
 
 Tensor = Any
@@ -15,21 +16,23 @@ Shape = Sequence[Any]
 class _TwoUnits(Versioned):
     """Two convolutions, each with its normalisation, and a ReLU between them."""
 
-    def __init__(self, channels: int, stride: int, **kwargs: Any) -> None:
+    def __init__(self, channels: int, stride: int, leaky: bool, hidden: int | None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if channels < 1 or not 1 <= stride <= 3:
             raise ValueError(f"Expected at least 1 channel and a stride of 1 to 3. Received {channels} and {stride}.")
-        self.channels, self.stride = channels, stride
+        self.channels, self.stride, self.leaky, self.hidden = channels, stride, leaky, hidden
         self.input_spec = keras.InputSpec(ndim=4)
 
     def _build_units(self, shape: Shape, first: layers.Layer, second: layers.Layer) -> None:
         self.first, self.second = first, second
         self.first_norm, self.second_norm = (
-            layers.BatchNormalization(momentum=0.9, epsilon=1e-5, dtype=self.dtype_policy) for _ in range(2)
+            BatchNorm(momentum=0.9, epsilon=1e-5, dtype=self.dtype_policy) for _ in range(2)
         )
         for layer in (self.first, self.first_norm, self.second, self.second_norm):
             layer.build(shape)
             shape = layer.compute_output_shape(shape)
+        if self.leaky:
+            self.leak = self.add_weight(name="leak", shape=(first.filters,), initializer="ones")
 
     def _conv(self, filters: int, kernel: int = 1, stride: int = 1, kind: type = layers.Conv2D) -> layers.Layer:
         return kind(
@@ -37,11 +40,17 @@ class _TwoUnits(Versioned):
         )
 
     def _units(self, inputs: Tensor, training: bool | None) -> Tensor:
-        hidden = ops.relu(self.first_norm(self.first(inputs), training=training))
+        hidden = self.first_norm(self.first(inputs), training=training)
+        hidden = ops.relu(hidden) - ops.relu(-hidden) * self.leak if self.leaky else ops.relu(hidden)
         return self.second_norm(self.second(hidden), training=training)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"channels": self.channels, "stride": self.stride}
+        return super().get_config() | {
+            "channels": self.channels,
+            "stride": self.stride,
+            "leaky": self.leaky,
+            "hidden": self.hidden,
+        }
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -50,13 +59,21 @@ class LCFCEncoder(_TwoUnits):
 
     >>> tuple(LCFCEncoder(4, stride=2)(ops.ones((1, 7, 7, 16))).shape)
     (1, 4, 4, 4)
+
+    Args:
+        leaky: the ReLU between the two has a learned slope below zero, which starts at 1.
+        hidden: the channels between the two. By default those of the features, as in the paper.
     """
 
-    def __init__(self, channels: int, stride: int = 1, **kwargs: Any) -> None:
-        super().__init__(channels, stride, **kwargs)
+    def __init__(
+        self, channels: int, stride: int = 1, leaky: bool = False, hidden: int | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(channels, stride, leaky, hidden, **kwargs)
 
     def build(self, input_shape: Shape) -> None:
-        self._build_units(input_shape, self._conv(input_shape[-1], 3, self.stride), self._conv(self.channels))
+        self._build_units(
+            input_shape, self._conv(self.hidden or input_shape[-1], 3, self.stride), self._conv(self.channels)
+        )
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         return ops.sigmoid(self._units(inputs, training))
@@ -75,17 +92,25 @@ class LCFCDecoder(_TwoUnits):
     Args:
         size: the height and width of the encoder's input, where the stride does not divide them.
         relu: end with a ReLU, as the paper does. It suits only features that are never negative.
+        leaky, hidden: as in `LCFCEncoder`.
     """
 
     def __init__(
-        self, channels: int, stride: int = 1, size: Sequence[int] | None = None, relu: bool = False, **kwargs: Any
+        self,
+        channels: int,
+        stride: int = 1,
+        size: Sequence[int] | None = None,
+        relu: bool = False,
+        leaky: bool = False,
+        hidden: int | None = None,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(channels, stride, **kwargs)
+        super().__init__(channels, stride, leaky, hidden, **kwargs)
         self.size, self.relu = size and tuple(size), relu
 
     def build(self, input_shape: Shape) -> None:
         spatial = self._conv(self.channels, 3, self.stride, layers.Conv2DTranspose)
-        self._build_units(input_shape, self._conv(self.channels), spatial)
+        self._build_units(input_shape, self._conv(self.hidden or self.channels), spatial)
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         outputs = self._units(inputs, training)

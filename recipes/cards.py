@@ -13,7 +13,7 @@ import zoo
 import zoo_weights
 from zoo.data.photos import Photos
 from zoo.evaluation import evaluate
-from zoo.files import replacing
+from zoo.files import replacing, sha256
 from zoo.models import weight_files
 from zoo.runtime import Runner, open_runner
 
@@ -56,8 +56,8 @@ def pack(model: keras.Model, name: str) -> str:
     """Write the packaged weights, and round those of `model` as they are rounded. Returns their checksum."""
     path = zoo_weights.FOLDER / f"{name}.npz"
     weight_files.save_packed(model, path)
-    weight_files.load_packed(model, path, weight_files.sha256(path))
-    return weight_files.sha256(path)
+    weight_files.load_packed(model, path, sha256(path))
+    return sha256(path)
 
 
 @contextmanager

@@ -33,7 +33,7 @@ def _measure(model: keras.Model, preset: Preset, validation: Path) -> dict[str, 
             scores = score_people(runner, queries, gallery)
         figures = {f"rank{rank}": getattr(scores, f"rank{rank}") for rank in (1, 5, 10)}
         figures["mAP"] = scores.mean_average_precision
-        on = f"{scores.queries:,} Market-1501 queries in a gallery of {len(gallery):,} {files}"
+        on = f"{scores.queries:,} Market-1501 queries in a gallery of {len(gallery or queries):,} {files}"
         return {"on": on} | {name: round(100 * share, 1) for name, share in figures.items()}
     if preset.labels == "imagenet":
         photos, kind = read_validation(validation, preset.size[0]), "ImageNet validation photos"

@@ -32,6 +32,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 def main(model: str, market: str) -> None:
     runner, (queries, gallery) = open_runner(model), find_test(market)
+    gallery = gallery or queries
     sought, known = (embed(runner, part.paths) for part in (queries, gallery))
     cameras = {"query_cameras": queries.cameras, "gallery_cameras": gallery.cameras}
     scoring = seconds(lambda: print(evaluate(sought, queries.identities, known, gallery.identities, **cameras)))

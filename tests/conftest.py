@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from keras import layers
+from PIL import Image
 
 from zoo.data.shapes import draw_shapes
 from zoo.layers import FLGC, IGCV2, BatchNorm, Probabilities
@@ -75,8 +77,17 @@ def noise(count=4, size=32, seed=0):
     return patches.repeat(size // 2, axis=1).repeat(size // 2, axis=2)
 
 
+def picture(seed):
+    pixels = np.random.default_rng(seed).integers(0, 256, (4, 5, 3), "uint8")
+    return Image.fromarray(pixels).resize((80, 64), Image.Resampling.BICUBIC)
+
+
 def outputs(model, images):
     return keras.ops.convert_to_numpy(model(images, training=False))
+
+
+def code_in(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
 def python(code, *args, **environment):

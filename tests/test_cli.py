@@ -55,6 +55,32 @@ def test_predict_and_eval_agree_between_the_file_and_the_keras_model(trained, co
     assert result["accuracy"] > 0.9
 
 
+def test_a_broken_photo_is_named_and_the_others_get_their_answers(trained, tmp_path, capfd):
+    shutil.copytree(trained / "photos/10", tmp_path / "10")
+    (tmp_path / "10/0.jpg").write_text("junk")
+    (tmp_path / "10/1.jpg").rename(tmp_path / "10/=1+1\nforged: line.jpg")
+    for name, status in (("eval", 0), ("predict", 1)):
+        assert main([name, str(trained / "m.tflite"), str(tmp_path)]) == status
+        printed = capfd.readouterr()
+        assert "10/0.jpg: it is empty or not an image" in printed.err
+    assert len(printed.out.splitlines()) == 19
+    assert r"=1+1\nforged: line.jpg: 10" in printed.out
+
+
+def test_a_full_disk_is_named_and_leaves_the_earlier_outputs_whole(trained, tmp_path):
+    shutil.copytree(trained, tmp_path, dirs_exist_ok=True)
+    code = """import os, resource, sys
+from zoo.cli import main
+os.dup2(1, 2)
+for most in (100_000, 4_000_000):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (most, resource.RLIM_INFINITY))
+    assert main(["train", sys.argv[1], "-o", sys.argv[2], "--size", "32"]) == 1"""
+    lines = [line for line in python(code, tmp_path / "photos", tmp_path / "m.tflite").splitlines() if "zoo:" in line]
+    assert ["File too large" in line for line in lines] == [True, True], lines
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.html", "m.keras", "m.tflite", "photos"]
+    assert all((tmp_path / path.name).read_bytes() == path.read_bytes() for path in trained.glob("m.*"))
+
+
 def test_eval_matches_classes_by_name(trained, command, tmp_path):
     shutil.copytree(trained / "photos/10", tmp_path / "10")
     assert command("eval", trained / "m.tflite", tmp_path)["accuracy"] > 0.9
@@ -135,7 +161,8 @@ print({"tensorflow", "keras"} & set(sys.modules))"""
         ("train missing -o m.tflite", "missing: No such file"),
         ("train empty -o m.tflite", "has no photos"),
         ("train single -o m.tflite", "only one class"),
-        ("train broken -o m.tflite", r"bad\x1b.jpg: it is empty"),
+        ("predict m.tflite bad\x1b.jpg", r"bad\x1b.jpg: it is empty"),
+        ("predict lambda.keras photos", "cannot open lambda.keras"),
         ("train photos -o m.tflite/inside.tflite", "not a folder"),
         ("train photos -o m.txt", ".tflite or .onnx"),
         ("train photos -o m.tflite --model mobilenet", "nearest names"),
@@ -160,8 +187,8 @@ def test_errors_are_one_line_before_any_training(args, message, trained, tmp_pat
     (tmp_path / "empty").mkdir()
     shutil.copytree("photos/2", "single/only")
     shutil.copytree("photos", "fewer", ignore=shutil.ignore_patterns("10"))
-    shutil.copytree("photos", "broken")
-    for name in ("broken/2/bad\x1b.jpg", "junk.tflite", "junk.keras"):
+    keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Lambda(lambda x: x)]).save("lambda.keras")
+    for name in ("bad\x1b.jpg", "junk.tflite", "junk.keras"):
         (tmp_path / name).write_text("junk")
     assert main(args.split()) == 1
     (line,) = capfd.readouterr().err.splitlines()

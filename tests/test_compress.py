@@ -1,4 +1,6 @@
+import itertools
 import json
+import os
 import shutil
 from dataclasses import replace
 
@@ -20,6 +22,7 @@ from zoo.data.images import read_image
 from zoo.data.shapes import draw_shapes
 from zoo.layers import labels_of
 from zoo.runtime import open_runner
+from zoo.training.distillation import Distiller
 
 LABELS = ["red", "<i>green", "blue"]
 
@@ -93,15 +96,37 @@ def colours(tmp_path_factory):
     return root
 
 
+def interrupt_the_long_run(args, monkeypatch):
+    """Stop at its first checkpoint. After this, to plan or to train an earlier step again is an error."""
+    save, train = Distiller.save, Distiller.train
+
+    def save_and_stop(run, path):
+        save(run, path)
+        raise KeyboardInterrupt
+
+    def go_on(run, batches):
+        assert (run.step, run.steps) == (100, 200) or list(args[3].parent.rglob("*_long.tflite"))
+        return train(run, batches)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Distiller, "save", save_and_stop)
+        assert main(["compress", *map(str, args)]) == 130
+    monkeypatch.delattr(candidates, "find_plans")
+    monkeypatch.setattr(Distiller, "train", go_on)
+
+
 @pytest.mark.parametrize(("speedup", "met"), [(1.5, True), (500, False)])
 def test_compress_writes_the_best_it_found(speedup, met, colours, tmp_path, monkeypatch, capfd):
     timed = job.benchmark
-    speeds = iter([1, 2, 3])
+    speeds = itertools.cycle([1, 2, 3])
     monkeypatch.setattr(job, "benchmark", lambda paths: [replace(t, speedup=next(speeds)) for t in timed(paths, 1)])
     monkeypatch.setattr(candidates, "find_plans", lambda *_: [Plan((48, 48)), Plan((32, 32), 0.9)])
     args = [colours / "big.keras", colours / "photos", "-o", tmp_path / "s.tflite", "--speedup", speedup, "--steps", 20]
+    if met:
+        interrupt_the_long_run(args, monkeypatch)
     assert main(["compress", *map(str, args), "--json"]) == 0
     result = json.loads(capfd.readouterr().out)
+    assert (result["resumed"], sorted(os.listdir(tmp_path))) == (met, ["s.html", "s.keras", "s.tflite"])
     trials, (chosen,) = result["tried"][1:3], [row for row in result["tried"] if row["chosen"]]
     best = min(result["tried"][1:], key=lambda row: row["divergence"]) if met else trials[-1]
     assert (result["tried"][3]["name"], result["tried"][3]["steps"]) == (trials[-1]["name"], 200)

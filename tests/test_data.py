@@ -3,6 +3,7 @@ import unicodedata
 
 import numpy as np
 import pytest
+from conftest import picture
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -10,11 +11,6 @@ from PIL import Image
 import zoo
 from zoo.data.folders import natural_order
 from zoo.data.splitting import split_folder
-
-
-def picture(seed):
-    pixels = np.random.default_rng(seed).integers(0, 256, (4, 5, 3), "uint8")
-    return Image.fromarray(pixels).resize((80, 64), Image.Resampling.BICUBIC)
 
 
 def fill(root, counts, seed=0):
@@ -30,32 +26,21 @@ def counts(photos):
     return dict(zip(photos.class_names, np.bincount(photos.labels, minlength=len(photos.class_names)), strict=True))
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "bmp", "tiff", "avif", "heic"])
-def test_every_format_gives_the_same_picture(suffix, tmp_path):
-    picture(0).save(tmp_path / f"p.{suffix}", quality=95)
-    pixels = zoo.data.read_image(tmp_path / f"p.{suffix}")
-    assert pixels.dtype == np.uint8
-    assert np.abs(pixels - np.asarray(picture(0), int)).mean() < 4
-
-
-def test_orientation_16_bits_and_transparency(tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    picture(0).transpose(Image.Transpose.ROTATE_90).save(tmp_path / "turned.png", exif=exif)
-    np.testing.assert_array_equal(zoo.data.read_image(tmp_path / "turned.png"), picture(0))
-    grey = np.asarray(picture(0).convert("L"))
-    Image.fromarray(grey.astype("uint16") * 257).save(tmp_path / "deep.png")
-    np.testing.assert_array_equal(zoo.data.read_image(tmp_path / "deep.png"), np.dstack([grey] * 3))
-    Image.new("RGBA", (4, 4)).save(tmp_path / "clear.png")
-    assert zoo.data.read_image(tmp_path / "clear.png").min() == 255
-
-
-def test_every_unreadable_photo_is_named(tmp_path):
-    fill(tmp_path, {"a": 2, "b": 2})
-    picture(9).save(tmp_path / "a/half.jpg")
-    (tmp_path / "a/half.jpg").write_bytes((tmp_path / "a/half.jpg").read_bytes()[:900])
-    (tmp_path / "b/empty.jpg").touch()
-    with pytest.raises(zoo.ZooError, match=r"half.jpg: .*truncated.*empty.jpg: it is empty"):
+def test_unreadable_photos_are_named_and_the_rest_keep_their_class_and_side(tmp_path):
+    fill(tmp_path, {"train/a": 2, "train/b": 2, "val/a": 1, "val/b": 1})
+    (tmp_path / "train/a/0.jpg").touch()
+    (tmp_path / "val/a/0.jpg").symlink_to("gone")
+    with pytest.warns(zoo.SkippedPhoto) as warned:
+        parts = split_folder(tmp_path, 32)
+    assert [str(w.message).split(": ")[1][:7] for w in warned] == ["it is e", "No such"]
+    assert [[(p.name, label) for p, label in zip(part.paths, part.labels, strict=True)] for part in parts] == [
+        [("1.png", 0), ("2.png", 0), ("3.png", 1), ("4.png", 1)],
+        [("5.png", 0), ("6.png", 1)],
+    ]
+    np.testing.assert_array_equal(parts[1].pixels()[1], zoo.data.read_image(tmp_path / "val/b/6.png", 32))
+    for path in tmp_path.glob("train/b/*"):
+        path.write_text("")
+    with pytest.warns(zoo.SkippedPhoto), pytest.raises(zoo.ZooError, match="photo of b is unreadable"):
         split_folder(tmp_path, 32)
 
 

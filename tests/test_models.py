@@ -7,6 +7,7 @@ from conftest import noise, outputs, python, small_net
 
 import zoo
 import zoo_weights
+from zoo.files import sha256
 from zoo.layers import FLGC, labels_of
 from zoo.models import mobilenetv2, weight_files
 
@@ -127,7 +128,7 @@ def test_no_network_is_an_error_and_not_random_weights(tmp_path):
 def test_packed_weights_round_trip_and_hold_only_the_groups(tmp_path):
     model, other, path = small_net(groups=3), small_net(groups=3), tmp_path / "w.npz"
     weight_files.save_packed(model, path)
-    weight_files.load_packed(other, path, weight_files.sha256(path))
+    weight_files.load_packed(other, path, sha256(path))
     np.testing.assert_allclose(outputs(other, noise()), outputs(model, noise()), atol=2e-3)
     assert np.load(path)["one_expand/kernel"].size == 16 * 48 // 3
 

@@ -10,7 +10,7 @@ from PIL import Image
 import zoo
 from zoo.cli import main
 from zoo.graph import Graph
-from zoo.reid import embedders, gallery_file
+from zoo.reid import embedders, gallery_file, indexing
 from zoo.reid.people import find_people, split_people
 from zoo.reid.vectors import score_people
 from zoo.runtime import open_runner
@@ -152,9 +152,6 @@ def test_only_new_pictures_are_embedded_and_moved_ones_take_their_new_name(work)
 
 def test_a_failed_or_interrupted_run_leaves_the_gallery_whole(work, monkeypatch):
     before = (work / "g").read_bytes()
-    (work / "people/person1/broken.jpg").write_bytes(b"")
-    with pytest.raises(zoo.ZooError, match=r"broken\.jpg"):
-        zoo.reid.index(work / "m.tflite", work / "people", work / "g")
     shutil.copy(work / "people/person2/0.jpg", work / "people/person1/broken.jpg")
     with pytest.raises(zoo.ZooError, match="one person only"):
         zoo.reid.index(work / "m.tflite", work / "people", work / "g")
@@ -167,6 +164,26 @@ def test_a_failed_or_interrupted_run_leaves_the_gallery_whole(work, monkeypatch)
     monkeypatch.setattr(gallery_file.safetensors.numpy, "save_file", half_write)
     assert main(["reid", "index", *map(str, (work / "m.tflite", work / "people", "-o", work / "g"))]) == 130
     assert (work / "g").read_bytes() == before
+
+
+def test_indexing_names_broken_photos_and_resumes_with_what_it_had_embedded(work, monkeypatch):
+    for name in ("person1", "person2"):
+        (work / "people" / name / "broken.jpg").write_bytes(b"")
+    with pytest.warns(zoo.SkippedPhoto, match="broken") as warned:
+        assert zoo.reid.index(work / "m.tflite", work / "people", work / "g").photos == 60
+        assert len(warned) == 2
+        assert zoo.reid.from_folder(work / "people", 32).photos.size == (32, 32)
+
+        def interrupt(*_):
+            raise KeyboardInterrupt
+
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(indexing, "_SAVE_EVERY", 25)
+            patch.setattr(gallery_file, "write", interrupt)
+            zoo.reid.index(work / "m.tflite", work / "people", work / "new")
+        assert zoo.reid.index(work / "m.tflite", work / "people", work / "new").embedded == 10
+    assert (work / "new").read_bytes() == (work / "g").read_bytes()
+    assert not list(work.glob("*resume"))
 
 
 def test_a_small_gallery_gives_ranks_and_no_verdict(root, tmp_path):

@@ -19,11 +19,12 @@ from PIL import Image
 import zoo
 from zoo.cli import main
 from zoo.data.photos import Photos
-from zoo.layers import Quantizer
-from zoo.reports.split import verdict
+from zoo.layers import LCFCDecoder, LCFCEncoder, Quantizer
 from zoo.runtime import top_labels
 from zoo.split import Bundle, Client
 from zoo.split.compressor import Compressor, Lessons
+from zoo.split.report import verdict
+from zoo.split.start import start_from_components
 
 LABELS, TOKEN = ["<i>red", "green", "blue"], "a-secret-of-twenty-2"
 STORED = Path(__file__).parent / "stored" / "bundle_v1"
@@ -88,19 +89,35 @@ def test_narrowed_halves_compute_what_the_search_measured_and_the_network_stays_
     paths = sorted((root / "photos").glob("*/*.png"))[::10]
     photos, (front, back) = Photos.read(paths, [0] * 9, LABELS, 28), zoo.split.halves(small_net(size=28), "one_add")
     lessons, before = Lessons(front, back, photos), back.get_weights()
-    compressor = Compressor(front, back, 8, 2, lessons.read(np.arange(9))[0])
-    compressor.learn_to_answer(lessons, 5, np.random.default_rng(0))
+    compressor = Compressor(front, back, 24, 2, lessons)
+    compressor.learn(lessons, 5, np.random.default_rng(0))
     (device, server), (codes, answers) = compressor.halves(3), compressor.try_setting(lessons, 3, 8)
     np.testing.assert_allclose(outputs(device, photos.pixels()), codes, atol=1e-3)
     np.testing.assert_allclose(outputs(server, Quantizer(8)(codes)), answers, atol=2e-3)
     assert all(map(np.array_equal, before, back.get_weights()))
 
 
-def test_split_writes_a_bundle_that_keeps_the_accuracy(root, capfd):
+@pytest.mark.parametrize(("stride", "size"), [(1, (5, 6)), (2, (6, 6)), (2, (5, 8))])
+def test_an_untrained_compressor_restores_features_of_low_rank(stride, size):
+    rng = np.random.default_rng(0)
+    coarse = rng.uniform(-1, 1, (50, -(-size[0] // stride), -(-size[1] // stride), 3)) @ rng.normal(size=(3, 12))
+    features = coarse.repeat(stride, 1).repeat(stride, 2)[:, : size[0], : size[1]].astype("float32")
+    encoder, decoder = LCFCEncoder(6, stride, leaky=True), LCFCDecoder(12, stride, size, leaky=True)
+    decoder(encoder(features))
+    start_from_components(encoder, decoder, np.split(features, 5))
+    assert np.square(decoder(encoder(features), training=True) - features).mean() < 0.03 * features.var()
+
+
+def test_split_writes_a_bundle_that_keeps_the_accuracy_and_resumes_with_what_it_had_trained(root, capfd, monkeypatch):
     output = root / "bundle"
-    assert main(["split", *map(str, (root / "m.keras", root / "photos", "-o", output)), "--steps", "10", "--json"]) == 0
+    command = ["split", *map(str, (root / "m.keras", root / "photos", "-o", output)), "--steps", "10", "--json"]
+    with monkeypatch.context() as patch:
+        patch.delattr(Compressor, "halves")
+        assert (main(command), output.exists()) == (1, False)
+    monkeypatch.setattr(Compressor, "learn", lambda *_, **__: 1 / 0)
+    assert main(command) == 0
     summary = json.loads(capfd.readouterr().out)
-    assert summary["budget_met"]
+    assert summary["budget_met"] and summary["resumed"]
     assert summary["accuracy"] == summary["original_accuracy"] == 1
     assert summary["device_share"] <= 0.5
     assert summary["bytes"] < 100

@@ -1,11 +1,15 @@
+import tracemalloc
+from pathlib import Path
+
 import keras
 import numpy as np
 import pytest
-from conftest import small_net
+from conftest import code_in, small_net
 
 import zoo
 from zoo.data.shapes import draw_shapes
 from zoo.data.splitting import split_folder
+from zoo.data.store import RowStore
 from zoo.evaluation import evaluate
 from zoo.runtime import KerasRunner, open_runner
 from zoo.training import fine_tuning
@@ -13,12 +17,12 @@ from zoo.training.head import fit_head
 from zoo.training.transfer import train_classifier
 
 
-def test_the_five_lines_of_the_readme(shapes, tmp_path):
-    train, val = zoo.data.from_folder(shapes, size=224)
-    model = zoo.load("mobilenetv2_flgc_g4", classes=train.class_names)
-    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
-    history = model.fit(train, validation_data=val, epochs=5).history
-    zoo.export(model, tmp_path / "model.tflite")
+def test_the_five_lines_of_the_readme(shapes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("photos").symlink_to(shapes)
+    (code,) = code_in(Path(__file__).parents[1] / "README.md", "python")
+    exec(code, names := {})
+    train, val, history = names["train"], names["val"], names["model"].history.history
 
     runner = open_runner(tmp_path / "model.tflite")
     assert runner.labels == train.class_names
@@ -39,11 +43,28 @@ def test_fine_tuning_in_small_batches_computes_the_same_in_training_and_validati
     np.testing.assert_allclose(model(val[0][0], training=True), model(val[0][0]), atol=1e-6)
 
 
+def stored(features):
+    store = RowStore(features.shape[1:], "float32")
+    store.append(features)
+    return store
+
+
 def test_a_rare_class_is_not_ignored():
     rng = np.random.default_rng(0)
-    labels = np.repeat([0, 1], [400, 20])
-    head = fit_head((rng.normal(size=(420, 2)) + 1.5 * labels[:, None]).astype("float32"), labels, 2, 1.0)
-    assert (head(rng.normal(size=(500, 2)) + 1.5).argmax(axis=1) == 1).mean() > 0.75
+    labels = np.repeat([0, 1], [1200, 60])
+    head = fit_head(stored(rng.normal(size=(1260, 2)) + 1.5 * labels[:, None]), labels, 2, 1.0)
+    assert (head(stored(rng.normal(size=(500, 2)) + 1.5)).argmax(axis=1) == 1).mean() > 0.75
+
+
+def test_the_head_never_holds_all_the_features():
+    labels = np.arange(20_000) % 2
+    features = stored(np.random.default_rng(0).normal(size=(20_000, 256)) + labels[:, None])
+    tracemalloc.start()
+    head = fit_head(features, labels, 2, 30.0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (head(features).argmax(axis=1) == labels).all()
+    assert peak < 20_000 * 256 * 4 / 5
 
 
 @pytest.fixture(scope="module")

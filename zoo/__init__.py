@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import wrapt
 
-from zoo.errors import ZooError
+from zoo.errors import SkippedPhoto, ZooError
 from zoo.lazy import imported_on_use
 from zoo.models.registry import list_models
 
@@ -16,8 +16,11 @@ if TYPE_CHECKING:
     from zoo.exporting import export
     from zoo.models.loading import load
     from zoo.training.recovery import distill
+    from zoo.workers import MultiWorkerStrategy
 
 __all__ = [
+    "MultiWorkerStrategy",
+    "SkippedPhoto",
     "ZooError",
     "cost",
     "data",
@@ -33,6 +36,7 @@ __all__ = [
 ]
 
 _FUNCTIONS = {
+    "MultiWorkerStrategy": ".workers",
     "cost": ".costs",
     "distill": ".training.recovery",
     "export": ".exporting",

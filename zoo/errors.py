@@ -3,3 +3,7 @@
 
 class ZooError(ValueError):
     """A one-line message that names the cause. The command line prints it without a traceback."""
+
+
+class SkippedPhoto(UserWarning):
+    """Names a photo that cannot be read, and that the work goes on without."""

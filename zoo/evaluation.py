@@ -1,14 +1,18 @@
 """Scoring a classifier on labelled photos."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+import zoo_weights
 from zoo.data.folders import find_classes, find_split
 from zoo.data.photos import Photos
 from zoo.data.splitting import hold_out_tuning, read_classes, split_folder
 from zoo.errors import ZooError
-from zoo.files import PathLike
+from zoo.files import PathLike, sha256
+from zoo.resuming import run_id
 from zoo.runtime import Runner, photo_size
 
 
@@ -97,6 +101,13 @@ def photos_for(runner: Runner, folder: PathLike, seed: int) -> tuple[Photos, Pho
     if not held.any():
         raise ZooError(f"{folder} has too few photos: some class needs at least three different ones")
     return train.subset(~held), train.subset(held), val
+
+
+def reworking_id(model: PathLike, photos: Sequence[Photos], *settings: object) -> str:
+    """What an interrupted run on `model`, a zoo name or a file, must share with this one to be resumed."""
+    content = sha256(Path(model)) if Path(model).is_file() else (model, zoo_weights.card(str(model)))
+    pixels = (batch for part in photos for batch in part.batches(16, "checking photos"))
+    return run_id((content, [part.labels.tolist() for part in photos], settings), pixels)
 
 
 def evaluate_folder(runner: Runner, folder: PathLike) -> Evaluation:

@@ -1,7 +1,10 @@
 """Writing files so that a failure leaves the earlier ones whole."""
 
+import hashlib
 import os
+import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,12 +15,27 @@ from zoo.errors import ZooError
 PathLike = str | os.PathLike[str]
 
 
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _draft_prefix(path: Path) -> str:
+    return f".zoo-{zlib.crc32(os.fsencode(path.name)):08x}-"
+
+
+def remove_drafts(path: Path) -> None:
+    """Delete what killed runs left of their attempts to write `path`."""
+    for scratch in path.parent.glob(f"{_draft_prefix(path)}*"):
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
 def _scratch_beside(path: Path) -> tempfile.TemporaryDirectory[str]:
     if path.is_dir():
         raise ZooError(f"cannot write {path}: it is a folder")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        return tempfile.TemporaryDirectory(prefix=".zoo-", dir=path.parent)
+        return tempfile.TemporaryDirectory(prefix=_draft_prefix(path), dir=path.parent)
     except OSError as error:
         cause = f"{path.parent} is not a folder" if isinstance(error, FileExistsError) else error.strerror
         raise ZooError(f"cannot write {path}: {cause}") from error
@@ -35,6 +53,10 @@ def replacing(path: PathLike) -> Iterator[Path]:
     with _scratch_beside(path) as scratch:
         draft = Path(scratch, path.name)
         yield draft
+        # After a power cut, a name must not lead to bytes that never reached the disk.
+        for written in filter(Path.is_file, Path(scratch).rglob("*")):
+            with written.open("rb+") as file:
+                os.fsync(file)
         draft.replace(path)
 
 

@@ -114,7 +114,7 @@ def open_keras(model: str, size: int | None = None) -> "keras.Model":
     import keras
 
     try:
-        return keras.saving.load_model(Path(model).absolute(), compile=False)
+        return keras.saving.load_model(Path(model).absolute(), compile=False, safe_mode=True)
     except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
         raise ZooError(f"cannot open {model}: {_first_line(error)}") from error
 

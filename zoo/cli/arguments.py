@@ -44,6 +44,7 @@ def _command(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
     sub = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
     sub.add_argument("--json", action="store_true", help="print the result as JSON")
     sub.add_argument("--debug", action="store_true", help="show tracebacks and the libraries' logs")
+    sub.set_defaults(answers_each_photo=name in ("predict", "search"))
     return sub
 
 

@@ -11,39 +11,23 @@ from typing import Any
 import numpy as np
 
 import zoo
-import zoo_weights
 from zoo.benchmark import benchmark
 from zoo.camera import watch
 from zoo.compression.job import compress_from_folder
 from zoo.data.folders import expand_folders
 from zoo.data.images import read_image
+from zoo.data.reading import read_each
 from zoo.data.shapes import draw_shapes
 from zoo.errors import ZooError
 from zoo.evaluation import class_labels, evaluate_folder
 from zoo.files import check_export_path, replacing
 from zoo.models.registry import PRESETS
-from zoo.progress import progress
 from zoo.runtime import KerasRunner, Runner, open_keras, open_runner, photo_size, top_labels
 from zoo.split import Bundle
 from zoo.training.job import train_from_folder
 
 from .split import predictor
-from .text import Result, table
-
-
-def run_list(args: Namespace) -> Result:
-    models = [
-        {
-            "name": preset.name,
-            "description": preset.description,
-            "input_size": preset.input_size,
-            "weights": preset.weights,
-            "measured": (zoo_weights.card(preset.name) or {}).get("measured"),
-        }
-        for preset in PRESETS.values()
-    ]
-    rows = [(p.name, f"{p.size_text} px", p.weights or "none", p.description) for p in PRESETS.values()]
-    return models, table([("name", "input", "trained weights", "description"), *rows])
+from .text import Result, printable, table
 
 
 def run_train(args: Namespace) -> Result:
@@ -82,11 +66,11 @@ def run_predict(args: Namespace) -> Result:
     runner = _open_classifier(args.model)
     results, lines = [], []
     with predictor(runner, args) if isinstance(runner, Bundle) else nullcontext(_local(runner, args.top)) as predict:
-        for path in progress(paths, "predicting"):
-            answer = predict(read_image(path, photo_size(runner)))
+        for number, pixels in read_each(paths, photo_size(runner), skip=True):
+            path, answer = paths[number], predict(pixels)
             results.append({"path": str(path)} | answer)
             lines.append(f"{path}: " + ", ".join(f"{row['label']} {row['score']:.1%}" for row in answer["top"]))
-    return results, "\n".join(lines)
+    return results, "\n".join(map(printable, lines))
 
 
 def _local(runner: Runner, top: int) -> Callable[[np.ndarray], dict[str, Any]]:

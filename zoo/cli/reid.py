@@ -5,16 +5,17 @@ from dataclasses import asdict
 from typing import Any
 
 from zoo.data.folders import expand_folders
+from zoo.data.reading import readable
 from zoo.errors import ZooError
 from zoo.files import check_writable, replacing
 from zoo.reid import Gallery, index
 from zoo.reid.job import train_embedder
 from zoo.reid.people import find_test
+from zoo.reid.sheet import contact_sheet
 from zoo.reid.vectors import score_people
-from zoo.reports.matches import contact_sheet
 from zoo.runtime import open_runner
 
-from .text import Result, table
+from .text import Result, printable, table
 
 _NO_THRESHOLD = "too few named photos to calibrate a threshold: index more people, or search with --threshold"
 
@@ -46,7 +47,9 @@ def run_search(args: Namespace) -> Result:
         if args.sheet.suffix.lower() != ".html":
             raise ZooError(f"expected a sheet whose name ends in .html, received {args.sheet}")
         check_writable(args.sheet)
-    answers = Gallery(args.model, args.gallery).search(photos, args.top, args.threshold)
+    gallery = Gallery(args.model, args.gallery)
+    photos = [photos[number] for number in readable(photos)]
+    answers = gallery.search(photos, args.top, args.threshold)
     if args.sheet:
         with replacing(args.sheet) as draft:
             draft.write_text(contact_sheet(args.gallery, photos, answers), "utf-8", "replace")
@@ -54,7 +57,7 @@ def run_search(args: Namespace) -> Result:
     for photo, answer in zip(photos, answers, strict=True):
         results.append({"path": str(photo)} | asdict(answer))
         rows = [(f"  {match.score:.3f}", match.identity or "-", match.path) for match in answer.matches]
-        parts.append(f"{photo}: {answer.verdict}\n{table(rows)}")
+        parts.append(f"{printable(photo)}: {printable(answer.verdict)}\n{table(rows)}")
     return results, "\n".join(parts + [_NO_THRESHOLD] * (answers[0].known is None))
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from zoo.reports.split import verdict
 from zoo.runtime import top_labels
 from zoo.split import Bundle
 from zoo.split.job import make_bundle
+from zoo.split.report import verdict
 
 from .text import Result
 

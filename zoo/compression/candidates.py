@@ -1,20 +1,23 @@
 """Making each plan into a trained, exported and measured model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
+from functools import partial
 from pathlib import Path
 
 import keras
 import numpy as np
-from scipy import special
 
 from zoo.data.photos import Photos
 from zoo.data.sources import as_images
+from zoo.divergence import check_probabilities, mean_divergence
 from zoo.errors import ZooError
 from zoo.evaluation import evaluate
 from zoo.exporting import export
+from zoo.files import replacing
 from zoo.progress import progress
-from zoo.runtime import open_runner
+from zoo.runtime import open_runner, photo_size
 from zoo.training.recovery import recover
 
 from .plans import Plan
@@ -49,23 +52,27 @@ def recovered(candidates: Sequence[Candidate]) -> list[Candidate]:
 
 
 class Workshop:
-    """Makes the candidates for one model, with their files in `folder`.
+    """Makes the candidates for one model, with their files in `folder`, which may hold those of an interrupted run.
 
-    `photos` are those to distil on, to tune on and to report on.
+    `photos` are those to distil on, to tune on and to report on. `path` is the model's exported file.
     """
 
     def __init__(
-        self, model: keras.Model, photos: tuple[Photos, Photos, Photos], folder: Path, steps: int | None, seed: int
+        self,
+        model: keras.Model,
+        path: Path,
+        photos: tuple[Photos, Photos, Photos],
+        folder: Path,
+        steps: int | None,
+        seed: int,
     ) -> None:
         self._model, self._folder, self._seed = model, folder, seed
         self._train, self._tuning, self._val = photos
         by_size = [min(max(n * len(self._train) // _BATCH, least), most) for n, least, most in (_TRIAL, _FINISH)]
         self._steps, self._finishing_steps = (steps, _FINISHING_TIMES * steps) if steps else by_size
-        path = Path(export(model, folder / "original.tflite", verbose=False).path)
         tuned = evaluate(open_runner(path), self._tuning)
         self._expected = tuned.probabilities
-        if self._expected.min() < 0 or not np.allclose(self._expected.sum(axis=1), 1, atol=1e-3):
-            raise ZooError("expected a classifier that returns probabilities: end the model with a softmax")
+        check_probabilities(self._expected)
         if tuned.accuracy <= 1 / len(np.unique(self._tuning.labels)):
             raise ZooError(
                 f"the model is no better than chance on these photos ({tuned.accuracy:.0%}): "
@@ -75,11 +82,10 @@ class Workshop:
 
     def trials(self, speedup: float, tools: Sequence[str]) -> list[Candidate]:
         """Each plan that aims at `speedup`, after the same short distillation."""
-        plans = find_plans(self._model, speedup, tools, Stopwatch(self._model, self.original.path))
-        if not plans:
-            raise ZooError(f"{' and '.join(tools)} can change nothing in this model")
-        numbered = enumerate(progress(plans, "candidates"))
-        return [self._distil(plan, plan.apply(self._model, self._train), str(n), self._steps) for n, plan in numbered]
+        return [
+            self._candidate(plan, partial(plan.apply, self._model, self._train), str(number), self._steps)
+            for number, plan in enumerate(progress(self._plans(speedup, tools), "candidates"))
+        ]
 
     def finish(self, trials: Sequence[Candidate]) -> dict[Candidate, Candidate]:
         """The most promising of `trials` after a long distillation, each with the trial that it came from.
@@ -92,16 +98,34 @@ class Workshop:
         finished: dict[Candidate, Candidate] = {}
         for trial in dict.fromkeys([*thinned[:1], ranked[0]]):
             if all(trial.divergence < other.divergence for other in finished):
-                student, name = keras.saving.load_model(trial.path.with_suffix(".keras")), f"{trial.path.stem}_long"
-                finished[self._distil(trial.plan, student, name, self._finishing_steps)] = trial
+                start = partial(keras.saving.load_model, trial.path.with_suffix(".keras"))
+                finished[self._candidate(trial.plan, start, f"{trial.path.stem}_long", self._finishing_steps)] = trial
         return finished
 
-    def _distil(self, plan: Plan, student: keras.Model, name: str, steps: int) -> Candidate:
-        images, path = as_images(self._train, self._model.input_shape[1:]), self._folder / f"{name}.tflite"
-        recover(student, self._model, images, steps, _BATCH, _RATE, reuse=_REUSE, seed=self._seed + steps)
-        student.save(path.with_suffix(".keras"))
-        runner, size = open_runner(export(student, path, verbose=False).path), student.input_shape[1:3]
-        tuned, scored = (evaluate(runner, part.at_size(size)) for part in (self._tuning, self._val))
-        divergence = special.rel_entr(self._expected, tuned.probabilities + 1e-12).sum(axis=1).mean()
+    def _plans(self, speedup: float, tools: Sequence[str]) -> list[Plan]:
+        """They are kept, because timing them again could give others."""
+        path = self._folder / "plans.json"
+        if not path.exists():
+            if not (plans := find_plans(self._model, speedup, tools, Stopwatch(self._model, self.original.path))):
+                raise ZooError(f"{' and '.join(tools)} can change nothing in this model")
+            with replacing(path) as draft:
+                draft.write_text(json.dumps([astuple(plan) for plan in plans]))
+        return [Plan(size and tuple(size), ratio, groups) for size, ratio, groups in json.loads(path.read_text())]
+
+    def _candidate(self, plan: Plan, start: Callable[[], keras.Model], name: str, steps: int) -> Candidate:
+        path = self._folder / f"{name}.tflite"
+        if not path.exists():
+            self._distil(start(), path, steps)
+        runner = open_runner(path)
+        tuned, scored = (evaluate(runner, part.at_size(photo_size(runner))) for part in (self._tuning, self._val))
+        divergence = mean_divergence(self._expected, tuned.probabilities)
         agreement = np.mean(tuned.probabilities.argmax(1) == self._expected.argmax(1))
-        return Candidate(plan, path, float(divergence), float(agreement), scored.accuracy, steps)
+        return Candidate(plan, path, divergence, float(agreement), scored.accuracy, steps)
+
+    def _distil(self, student: keras.Model, path: Path, steps: int) -> None:
+        images, checkpoint = as_images(self._train, self._model.input_shape[1:]), path.with_suffix(".checkpoint")
+        seed = self._seed + steps
+        recover(student, self._model, images, steps, _BATCH, _RATE, reuse=_REUSE, seed=seed, checkpoint=checkpoint)
+        student.save(path.with_suffix(".keras"))
+        export(student, path, verbose=False)
+        checkpoint.unlink(missing_ok=True)

@@ -2,7 +2,6 @@
 
 import math
 import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -11,10 +10,12 @@ from typing import Any
 from zoo.benchmark import benchmark
 from zoo.data.folders import find_classes, find_split
 from zoo.errors import ZooError
-from zoo.evaluation import photos_for
+from zoo.evaluation import photos_for, reworking_id
 from zoo.files import Outputs
-from zoo.reports.compression import compression_report
+from zoo.resuming import workspace
 from zoo.runtime import KerasRunner, open_keras
+
+from .report import compression_report
 
 
 def compress_from_folder(
@@ -24,13 +25,16 @@ def compress_from_folder(
     outputs = _check_request(model, output, speedup)
     find_classes(find_split(folder)[0])
 
+    from zoo.exporting import export
+
     from .candidates import Workshop, recovered
 
-    original = open_keras(model)
-    train, tuning, val = photos = photos_for(KerasRunner(original), folder, seed)
-
-    with tempfile.TemporaryDirectory() as scratch, outputs.drafts() as drafts:
-        workshop = Workshop(original, photos, Path(scratch), steps, seed)
+    with workspace(*outputs) as work:
+        original = open_keras(model)
+        train, tuning, val = photos = photos_for(KerasRunner(original), folder, seed)
+        exported = Path(export(original, work.scratch / "original.tflite", verbose=False).path)
+        kept = work.kept_for(reworking_id(model, photos, speedup, sorted(tools), steps, seed))
+        resumed, workshop = any(kept.iterdir()), Workshop(original, exported, photos, kept, steps, seed)
         made = [workshop.original, *workshop.trials(speedup, tools)]
         timings = dict(zip(made, benchmark([candidate.path for candidate in made]), strict=True))
         usable = recovered(made[1:])
@@ -42,6 +46,7 @@ def compress_from_folder(
         best = min([*finished, *contenders], key=lambda candidate: candidate.divergence)
         summary = {
             **outputs.names(),
+            "resumed": resumed,
             "target": speedup,
             "target_met": bool(fast),
             "input_size": best.plan.size or train.size,
@@ -56,10 +61,11 @@ def compress_from_folder(
                 for c, timing in timings.items()
             ],
         }
-        shutil.copyfile(best.path, drafts.exported)
-        shutil.copyfile(best.path.with_suffix(".keras"), drafts.keras)
         page = compression_report(summary | {"file": output.name, "model": Path(model).name})
-        drafts.report.write_text(page, "utf-8", "replace")
+        with outputs.drafts() as drafts:
+            shutil.copyfile(best.path, drafts.exported)
+            shutil.copyfile(best.path.with_suffix(".keras"), drafts.keras)
+            drafts.report.write_text(page, "utf-8", "replace")
     return summary
 
 

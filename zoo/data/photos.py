@@ -1,22 +1,19 @@
 """A set of labelled photos, decoded once at one size."""
 
-import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from zoo.errors import ZooError
 from zoo.progress import progress
 
-from .images import Size, height_and_width, read_image
+from .images import Size, height_and_width
+from .reading import read_each
 from .store import RowStore
 
 _SKETCH_SIDE = 16
-_DECODED_AHEAD = 64
 
 
 @dataclass(frozen=True)
@@ -30,19 +27,18 @@ class Photos:
     _store: RowStore
 
     @classmethod
-    def read(cls, paths: Sequence[Path], labels: Sequence[int], class_names: list[str], size: Size) -> "Photos":
-        """Decode every photo, or raise one error that names all that cannot be read."""
+    def read(
+        cls, paths: Sequence[Path], labels: Sequence[int], class_names: list[str], size: Size, skip: bool = False
+    ) -> "Photos":
+        """Decode every photo. One that cannot be read is an error, or with `skip` a warning."""
         store = RowStore((*height_and_width(size), 3), "uint8")
-        sketches, failures = [], []
-        for result in progress(_decode_all(paths, size), "reading photos", len(paths)):
-            if isinstance(result, ZooError):
-                failures.append(str(result))
-            else:
-                store.append(result)
-                sketches.append(np.asarray(Image.fromarray(result).resize((_SKETCH_SIDE,) * 2, Image.Resampling.BOX)))
-        if failures:
-            raise ZooError("; ".join(failures))
-        return cls(class_names, np.array(paths), np.array(labels), np.array(sketches), np.arange(len(paths)), store)
+        sketches, kept = [], []
+        for index, pixels in read_each(paths, size, skip):
+            kept.append(index)
+            store.append(pixels[None])
+            sketches.append(np.asarray(Image.fromarray(pixels).resize((_SKETCH_SIDE,) * 2, Image.Resampling.BOX)))
+        rows = np.arange(len(kept))
+        return cls(class_names, np.array(paths)[kept], np.array(labels)[kept], np.array(sketches), rows, store)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -75,15 +71,3 @@ class Photos:
         """The pixels in order, under a progress bar that says `what`."""
         for start in progress(range(0, len(self), size), what):
             yield self.pixels(slice(start, start + size))
-
-
-def _decode_all(paths: Sequence[Path], size: Size) -> Iterator[np.ndarray | ZooError]:
-    def decode(path: Path) -> np.ndarray | ZooError:
-        try:
-            return read_image(path, size)
-        except ZooError as error:
-            return error
-
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        for start in range(0, len(paths), _DECODED_AHEAD):
-            yield from pool.map(decode, paths[start : start + _DECODED_AHEAD])

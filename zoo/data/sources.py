@@ -57,7 +57,7 @@ def as_images(data: Any, shape: tuple[int, ...], most: int | None = None) -> Ima
             raise ZooError(f"{data} has no photos")
         paths = [paths[index] for index in np.random.default_rng(0).permutation(len(paths))[:most]]
         names, labels = np.unique([path.relative_to(folder).parts[0] for path in paths], return_inverse=True)
-        data = Photos.read(paths, list(labels), [unicodedata.normalize("NFC", name) for name in names], size)
+        data = Photos.read(paths, list(labels), [unicodedata.normalize("NFC", name) for name in names], size, skip=True)
     if isinstance(data, Photos):
         if shape[2:] != (3,):
             raise ZooError(f"photos are RGB, but the model takes {shape}: pass an array of its inputs instead")

@@ -25,7 +25,10 @@ TUNING_SHARE, _MOST_TUNING_PHOTOS = 0.1, 500
 
 def read_classes(folders: list[dict[str, list[Path]]], class_names: list[str], size: Size) -> Photos:
     pairs = [(path, class_names.index(name)) for found in folders for name, paths in found.items() for path in paths]
-    return Photos.read([path for path, _ in pairs], [label for _, label in pairs], class_names, size)
+    photos = Photos.read([path for path, _ in pairs], [label for _, label in pairs], class_names, size, skip=True)
+    if lost := [name for name in folders[0] if class_names.index(name) not in photos.labels]:
+        raise ZooError(f"no photo of {', '.join(lost)} can be read")
+    return photos
 
 
 def split_folder(folder: PathLike, size: Size, validation: float = 0.2, seed: int = 0) -> tuple[Photos, Photos]:
@@ -48,11 +51,13 @@ def split_folder(folder: PathLike, size: Size, validation: float = 0.2, seed: in
     if unknown := [name for name in val_classes if name not in classes]:
         raise ZooError(f"{val_folder} has classes that {train_folder} lacks: {', '.join(unknown)}")
     photos = read_classes([classes, val_classes], names, size)
-    held = np.arange(len(photos)) >= sum(map(len, classes.values()))
+    held = np.array([path.is_relative_to(val_folder) for path in photos.paths])
+    if not held.any():
+        raise ZooError(f"no photo of {val_folder} can be read")
     originals = find_copies(photos)
     train = photos.subset(~np.isin(originals, originals[held]))
     if emptied := [name for label, name in enumerate(names) if label not in train.labels]:
-        raise ZooError(f"every training photo of {', '.join(emptied)} is also in {val_folder}")
+        raise ZooError(f"every training photo of {', '.join(emptied)} is unreadable or also in {val_folder}")
     return train, photos.subset(held)
 
 

@@ -26,6 +26,8 @@ def convert(signatures: Any, variables: Sequence[keras.Variable], calibration: n
             np.save(Path(folder, "calibration.npy"), calibration)
         # The converter aborts on some graphs, which would take the caller's trained model with it.
         done = subprocess.run([sys.executable, "-P", _SCRIPT, folder], capture_output=True, check=False)
+        if cause := done.stdout.partition(b"cannot write: ")[2]:
+            raise OSError(f"cannot write to {tempfile.gettempdir()}: {cause.decode().strip()}")
         if done.returncode:
             raise ZooError("TensorFlow's converter cannot express it with TFLite's builtin operators")
         return Path(folder, "model.tflite").read_bytes()

@@ -21,4 +21,8 @@ def convert(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    convert(Path(sys.argv[1]))
+    try:
+        convert(Path(sys.argv[1]))
+    except OSError as error:
+        print(f"cannot write: {error.strerror}")
+        raise

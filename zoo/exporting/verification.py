@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from zoo.data.sources import Images
+from zoo.divergence import are_probabilities
 from zoo.errors import ZooError
 from zoo.runtime import Runner
 
@@ -43,7 +44,7 @@ def check_float(model: keras.Model, runner: Runner) -> float:
     if got.shape != expected.shape:
         raise ZooError(f"the file returns shape {got.shape[1:]}, and the Keras model {expected.shape[1:]}")
     difference = float(np.abs(got - expected).max())
-    if _are_probabilities(expected):  # a saturated softmax would hide wrong logits
+    if are_probabilities(expected):  # a saturated softmax would hide wrong logits
         expected, got = (np.log(np.maximum(p, 1e-20)) for p in (expected, got))
     if not np.abs(got - expected).max() <= _FLOAT_TOLERANCE * np.ptp(expected) + 1e-5 * np.abs(expected).max() + 1e-30:
         raise ZooError(f"the file's output differs from the Keras model's by {difference:.2g}")
@@ -56,7 +57,7 @@ def check_int8(original: Runner, runner: Runner, images: Images, chosen: np.ndar
     expected, got = (np.concatenate([run(images.pixels(batch)) for batch in batches]) for run in (original, runner))
     accuracies: list[float | None] = [None, None]
     lost = 0.0
-    if _are_probabilities(expected):
+    if are_probabilities(expected):
         fidelity = np.take_along_axis(expected, got.argmax(1)[:, None], 1).sum() / expected.max(1).sum()
         if images.classes is not None:
             truth = images.classes[chosen]
@@ -70,12 +71,6 @@ def check_int8(original: Runner, runner: Runner, images: Images, chosen: np.ndar
     if not fidelity >= _LEAST_FIDELITY or lost > _MOST_ACCURACY_LOST:
         raise ZooError(f"the model collapses in int8 ({check}), so nothing was written: export it as float32")
     return check, float(np.abs(got - expected).max())
-
-
-def _are_probabilities(outputs: np.ndarray) -> bool:
-    return (
-        outputs.ndim == 2 and outputs.shape[1] > 1 and outputs.min() >= 0 and np.allclose(outputs.sum(1), 1, atol=1e-3)
-    )
 
 
 def _probes(shape: tuple[int, ...]) -> np.ndarray:

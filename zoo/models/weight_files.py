@@ -1,6 +1,5 @@
 """Reading and writing the weights of zoo models, each checked against its checksum."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,16 +7,12 @@ import keras
 import numpy as np
 
 from zoo.errors import ZooError
-from zoo.files import replacing
+from zoo.files import replacing, sha256
 from zoo_layers import FLGC
 
 from .registry import HubWeights
 
 FORMAT = 1
-
-
-def sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def save_packed(model: keras.Model, path: Path) -> None:
@@ -57,7 +52,7 @@ def load_timm(model: keras.Model, hub: HubWeights, names: Mapping[str, str]) -> 
     from safetensors.numpy import load_file
 
     try:
-        path = Path(hf_hub_download(hub.repository, "model.safetensors"))
+        path = Path(hf_hub_download(hub.repository, "model.safetensors", token=False))
     except Exception as error:
         cause = str(error).partition("\n")[0]
         raise ZooError(f"cannot download {hub.repository} from Hugging Face: {cause}") from error

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from zoo.lazy import imported_on_use
 
-from .gallery import Gallery, index
+from .gallery import Gallery
+from .indexing import index
 from .metrics import evaluate, verify_pairs
 
 if TYPE_CHECKING:

@@ -1,6 +1,5 @@
 """Building a gallery of known people, and searching it."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,14 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from zoo.errors import ZooError
-from zoo.files import PathLike, check_writable
-from zoo.progress import progress
-from zoo.runtime import Runner, open_runner
+from zoo.files import PathLike
+from zoo.runtime import open_runner
 
 from . import gallery_file
-from .gallery_file import Entry
-from .metrics import score_rows, stranger_threshold
-from .people import NOBODY, find_people
+from .metrics import score_rows
 from .vectors import embed, fingerprint
 
 # Runtimes round differently, by about a hundredth of this.
@@ -42,14 +38,6 @@ class Answer:
     @property
     def verdict(self) -> str:
         return "not judged" if self.known is None else (self.identity or "in the gallery") if self.known else "unknown"
-
-
-@dataclass(frozen=True)
-class Indexed:
-    photos: int
-    people: int
-    embedded: int
-    threshold: float | None
 
 
 class Gallery:
@@ -83,41 +71,6 @@ class Gallery:
     def _match(self, row: int, score: float) -> Match:
         entry = self.stored.entry(row)
         return Match(os.path.normpath(self.path.parent.resolve() / entry.path), entry.identity or None, score)
-
-
-def index(model: PathLike, photos: PathLike, path: PathLike, *, drop_missing: bool = False) -> Indexed:
-    """Add the folder `photos` to the gallery file at `path`, or start one. Only new pictures are embedded.
-
-    A picture that has moved takes its new path and identity. `drop_missing` forgets those whose files are gone.
-    """
-    path, people = Path(path), find_people(photos)
-    check_writable(path)
-    home, gallery = path.parent.resolve(), Gallery(model, path) if path.exists() else None
-    runner: Runner = gallery.runner if gallery else open_runner(model)
-    mark = gallery.stored.fingerprint if gallery else fingerprint(runner)
-    old = [gallery.stored.entry(row) for row in range(len(gallery.stored.vectors))] if gallery else []
-    vectors = dict(zip((entry.sha256 for entry in old), gallery.stored.vectors, strict=True)) if gallery else {}
-
-    found: dict[str, Entry] = {}
-    for photo, identity in zip(progress(people.paths, "looking for new photos"), people.identities, strict=True):
-        place = os.path.relpath(photo.parent.resolve() / photo.name, home)
-        entry = Entry(place, str(identity), hashlib.sha256(photo.read_bytes()).hexdigest())
-        twin = found.setdefault(entry.sha256, entry)
-        if twin.identity == NOBODY:
-            found[entry.sha256] = entry
-        elif entry.identity not in (twin.identity, NOBODY):
-            raise ZooError(f"{photo} is also in the folder of {twin.identity}: a photo can be of one person only")
-    if new := [entry for entry in found.values() if entry.sha256 not in vectors]:
-        embedded = embed(runner, [Path(os.path.normpath(home / entry.path)) for entry in new])
-        vectors.update(zip((entry.sha256 for entry in new), embedded, strict=True))
-
-    places = {entry.path for entry in found.values()}
-    kept = [entry for entry in old if entry.sha256 not in found and entry.path not in places]
-    entries = [entry for entry in kept if not drop_missing or (home / entry.path).exists()] + list(found.values())
-    rows, identities = np.array([vectors[e.sha256] for e in entries]), np.array([e.identity for e in entries])
-    threshold = stranger_threshold(rows, identities)
-    gallery_file.write(path, Path(model).name, threshold, mark, rows, entries)
-    return Indexed(len(entries), len(set(identities) - {NOBODY}), len(new), threshold)
 
 
 def _highest(scores: np.ndarray, count: int) -> np.ndarray:

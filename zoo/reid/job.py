@@ -1,6 +1,5 @@
 """The whole of `zoo reid train`: from a folder of people to a verified file and a Keras model."""
 
-import hashlib
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from zoo.errors import ZooError
 from zoo.files import check_export_path, check_writable, replacing
 from zoo.models.registry import PRESETS
+from zoo.resuming import run_id, workspace
 from zoo.runtime import open_keras, open_runner
 
 from .people import split_people
@@ -29,12 +29,11 @@ def train_embedder(
     for path in (saved, checkpoint):
         check_writable(path)
     people, queries, gallery = split_people(folder, seed)
-    if not set(queries.identities) & set(gallery.identities):
+    if not set(queries.identities) & set((gallery or queries).identities):
         raise ZooError(f"no query of {folder} has a match in its gallery")
 
     import keras
 
-    from zoo.data.photos import Photos
     from zoo.exporting import export
 
     from .batches import IdentityBatches
@@ -44,17 +43,14 @@ def train_embedder(
     keras.utils.set_random_seed(seed)
     network = embedder(model, input_size=size) if model in PRESETS else open_keras(model, size and size[0])
     train = IdentityBatches(people, network.input_shape[1:3], seed)
-    # A photo that cannot be read must stop the run now, and not after the training.
-    tested = list({*queries.paths, *gallery.paths})
-    Photos.read(tested, [0] * len(tested), [], 1)
     rate = RATE if rate is None else rate
-    resumed = _fit(trainer(network, train, epochs, rate), train, epochs, checkpoint, (epochs, rate, seed))
-
-    with replacing(saved) as saved_draft, replacing(output) as draft:
-        network.save(saved_draft)
-        exported = export(network, draft, verbose=False)
-        scores = score_people(open_runner(draft), queries, gallery)
-    checkpoint.unlink()
+    with workspace(output, saved, checkpoint):
+        resumed = _fit(trainer(network, train, epochs, rate), train, epochs, checkpoint, (epochs, rate, seed))
+        with replacing(saved) as saved_draft, replacing(output) as draft:
+            network.save(saved_draft)
+            exported = export(network, draft, verbose=False)
+            scores = score_people(open_runner(draft), queries, gallery)
+        checkpoint.unlink()
     return {
         "output": str(output),
         "keras": str(saved),
@@ -72,11 +68,10 @@ def _fit(model: "keras.Model", train: "IdentityBatches", epochs: int, checkpoint
 
     from zoo.training.checkpoints import read_notes, restore_checkpoint, save_checkpoint
 
-    digest = hashlib.sha256(repr((train.identities, train.photos.size, settings)).encode())
-    for array in (*model.get_weights(), train.photos.sketches, train.photos.labels):
-        digest.update(array.tobytes())
+    arrays = *model.get_weights(), train.photos.sketches, train.photos.labels
+    run = run_id((train.identities, train.photos.size, settings), arrays)
     model.optimizer.build(model.trainable_variables)
-    state, run, done = [*model.weights, *model.optimizer.variables], digest.hexdigest(), 0
+    state, done = [*model.weights, *model.optimizer.variables], 0
     if checkpoint.exists() and read_notes(checkpoint).get("run") == run:
         train.epoch = done = restore_checkpoint(checkpoint, state)["epochs"]
 

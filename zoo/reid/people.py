@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from zoo.data.folders import find_photos, find_split
+from zoo.data.reading import readable
 from zoo.errors import ZooError
 from zoo.files import PathLike
 
@@ -33,6 +34,9 @@ class People:
     def subset(self, chosen: np.ndarray) -> "People":
         return People(self.paths[chosen], self.identities[chosen], self.cameras[chosen])
 
+    def readable(self) -> "People":
+        return self.subset(readable(list(self.paths)))
+
     def named(self) -> "People":
         return self.subset(self.identities != NOBODY)
 
@@ -54,16 +58,15 @@ def find_people(folder: PathLike) -> People:
     return People(*map(np.array, zip(*rows, strict=True)))
 
 
-def find_test(folder: PathLike) -> tuple[People, People]:
-    """The queries and the gallery. Outside the Market-1501 layout, every photo of a named person is both."""
+def find_test(folder: PathLike) -> tuple[People, People | None]:
+    """The queries and the gallery. Outside the Market-1501 layout there is none: the queries search each other."""
     if Path(folder, _QUERY).is_dir() and Path(folder, _GALLERY).is_dir():
-        return _find_named(Path(folder, _QUERY)), find_people(Path(folder, _GALLERY))
+        return _find_named(Path(folder, _QUERY)), find_people(Path(folder, _GALLERY)).readable()
     train, val = find_split(folder)
-    people = _find_named(val or train)
-    return people, people
+    return _find_named(val or train), None
 
 
-def split_people(folder: PathLike, seed: int) -> tuple[People, People, People]:
+def split_people(folder: PathLike, seed: int) -> tuple[People, People, People | None]:
     """The photos to train on, the queries and the gallery. A folder with no test part gives a fifth of its people."""
     train, val = find_split(folder)
     if Path(folder, _TRAIN).is_dir():
@@ -76,9 +79,7 @@ def split_people(folder: PathLike, seed: int) -> tuple[People, People, People]:
     if len(names) < _FEWEST_PEOPLE:
         raise ZooError(f"{train} has {len(names)} people with two photos or more: expected at least {_FEWEST_PEOPLE}")
     held = np.isin(people.identities, names[: max(2, round(_HELD_OUT_SHARE * len(names)))])
-    # One object for both tells the scoring that a query must not match its own photo.
-    tested = people.subset(held)
-    return people.subset(~held), tested, tested
+    return people.subset(~held), people.subset(held), None
 
 
 def _find_named(folder: Path) -> People:
@@ -87,4 +88,4 @@ def _find_named(folder: Path) -> People:
         raise ZooError(
             f"{folder} names nobody: expected one subfolder for each person, or file names like 0002_c1s1_000451_03.jpg"
         )
-    return people
+    return people.readable()

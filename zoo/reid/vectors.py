@@ -5,14 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.data.photos import Photos
+from zoo.data.reading import read_each
 from zoo.errors import ZooError
 from zoo.runtime import Runner, photo_size
 
 from .metrics import Retrieval, evaluate
 from .people import People
-
-_BATCH = 16
 
 
 def fingerprint(runner: Runner) -> np.ndarray:
@@ -29,16 +27,18 @@ def fingerprint(runner: Runner) -> np.ndarray:
 
 
 def embed(runner: Runner, paths: Sequence[Path] | np.ndarray) -> np.ndarray:
-    """A unit vector for each of at least one photo. All are read before any is embedded."""
-    photos = Photos.read(list(paths), [0] * len(paths), [], photo_size(runner))
-    vectors = np.concatenate([runner(batch) for batch in photos.batches(_BATCH, "embedding")])
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    """A unit vector for each of at least one photo."""
+    return np.array([unit_vector(runner, pixels) for _, pixels in read_each(list(paths), photo_size(runner), False)])
 
 
-def score_people(runner: Runner, queries: People, gallery: People) -> Retrieval:
+def unit_vector(runner: Runner, pixels: np.ndarray) -> np.ndarray:
+    vector = runner(pixels[None])[0]
+    return vector / np.linalg.norm(vector)
+
+
+def score_people(runner: Runner, queries: People, gallery: People | None) -> Retrieval:
     fingerprint(runner)
     vectors = embed(runner, queries.paths)
-    others = (None, None) if gallery is queries else (embed(runner, gallery.paths), gallery.identities)
-    return evaluate(
-        vectors, queries.identities, *others, query_cameras=queries.cameras, gallery_cameras=gallery.cameras
-    )
+    others = (embed(runner, gallery.paths), gallery.identities) if gallery else (None, None)
+    cameras = {"query_cameras": queries.cameras, "gallery_cameras": (gallery or queries).cameras}
+    return evaluate(vectors, queries.identities, *others, **cameras)

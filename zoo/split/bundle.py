@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from zoo.errors import ZooError
-from zoo.files import PathLike
+from zoo.files import PathLike, sha256
 from zoo.runtime import TFLiteRunner, read_file
 
 from .wire import TOP, Codec
@@ -26,7 +26,7 @@ def write_notes(folder: Path, bits: int, labels: list[str]) -> None:
         "features": TFLiteRunner(folder / SERVER).shape,
         "bits": bits,
         "labels": labels,
-        "sha256": {name: _sha256(folder / name) for name in (DEVICE, SERVER)},
+        "sha256": {name: sha256(folder / name) for name in (DEVICE, SERVER)},
     }
     notes["id"] = hashlib.sha256(json.dumps(notes).encode()).hexdigest()[:16]
     (folder / NOTES).write_text(json.dumps(notes, indent=2) + "\n", "utf-8")
@@ -78,7 +78,3 @@ class Bundle:
         if name not in runners:
             runners[name] = TFLiteRunner(path, content=self._contents[name])
         return runners[name]
-
-
-def _sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()

@@ -15,19 +15,21 @@ from zoo.data.photos import Photos
 from zoo.graph import Graph
 from zoo.progress import progress
 from zoo.training.activations import Activations
+from zoo.training.distillation import softened_divergence
 from zoo.training.geometry import geometry_of
 from zoo.training.soap import Soap
 from zoo_layers import LCFCDecoder, LCFCEncoder
 from zoo_layers.lcfc import quantize
 
+from .start import start_from_components
 from .wire import TOP
 
 Tensor = Any
 
 BITS = (2, 3, 4, 6, 8)
 _BIT_CHANCES = (0.25, 0.3, 0.25, 0.1, 0.1)
-_BATCH, _TEMPERATURE = 16, 2
-_COPYING_RATE, _RATE, _FEATURE_WEIGHT = 0.05, 0.02, 0.3
+_BATCH = 16
+_RATE, _FEATURE_WEIGHT = 0.005, 1.0
 # What stands in for a dropped channel: the middle of the sigmoid.
 _UNSENT = 0.5
 
@@ -43,45 +45,54 @@ class Lessons:
     def __len__(self) -> int:
         return self.answers.shape[1]
 
+    def batches(self) -> list[np.ndarray]:
+        return np.array_split(np.arange(len(self)), math.ceil(len(self) / _BATCH))
+
     def read(self, rows: np.ndarray, view: int = 0) -> tuple[np.ndarray, np.ndarray]:
         return self.views[view].read(rows), self.answers[view, rows]
 
 
 class Compressor:
-    """An encoder and decoder of at most `channels` between `front` and `back`, for features like `sample`."""
+    """An encoder and decoder of at most `channels` between `front` and `back`, for features like those of `lessons`."""
 
-    def __init__(self, front: keras.Model, back: keras.Model, channels: int, stride: int, sample: np.ndarray) -> None:
+    def __init__(self, front: keras.Model, back: keras.Model, channels: int, stride: int, lessons: Lessons) -> None:
+        sample = lessons.read(lessons.batches()[0])[0]
         self.front, self.back, self.channels, self.stride = front, back, channels, stride
         *size, width = sample.shape[1:]
-        self._encoder = LCFCEncoder(channels, stride, name="lcfc_encoder")
-        self._decoder = LCFCDecoder(width, stride, size, relu=bool(sample.min() >= 0), name="lcfc_decoder")
+        inner: dict[str, Any] = {"leaky": True, "hidden": max(width, channels)}
+        self._encoder = LCFCEncoder(channels, stride, **inner, name="lcfc_encoder")
+        self._decoder = LCFCDecoder(width, stride, size, relu=bool(sample.min() >= 0), **inner, name="lcfc_decoder")
         features, kept, steps = inputs = [
             keras.Input(shape) for shape in (sample.shape[1:], (1, 1, channels), (1, 1, 1))
         ]
         code = _UNSENT + (self._encoder(features) - _UNSENT) * kept
         restored = self._decoder(_UNSENT + (quantize(code, steps) - _UNSENT) * kept)
-        self._decoder.second_norm.gamma.assign(sample.std(axis=(0, 1, 2)))
-        self._decoder.second_norm.beta.assign(sample.mean(axis=(0, 1, 2)))
+        start_from_components(self._encoder, self._decoder, (lessons.read(rows)[0] for rows in lessons.batches()))
         error = ops.mean(ops.square(restored - features), (1, 2, 3)) / (float(sample.var()) or 1.0)
         answers = back(restored, training=False)
-        self._copier = keras.Model(inputs, error[:, None])
         self._student = keras.Model(inputs, ops.concatenate([answers, error[:, None]], 1))
         self._tester = keras.Model(inputs, [code, answers])
+        self.weights = [*self._encoder.weights, *self._decoder.weights]
         self.code_shape = code.shape[1:3]
         # From one channel to all of them, in steps of about a fifth.
         self.ladder: list[int] = np.unique(np.geomspace(1, channels, 24).round().astype(int)).tolist()
+        self.trained_widths = [count for count in self.ladder if count >= channels / 8]
 
-    def learn_to_copy(self, lessons: Lessons, steps: int, rng: np.random.Generator) -> None:
-        """Learn to restore the features. It is a cheap start, because the later layers do not run."""
-        self._train(self._copier, lambda _, error: error[:, 0], _COPYING_RATE, lessons, steps, rng)
-
-    def learn_to_answer(self, lessons: Lessons, steps: int, rng: np.random.Generator) -> None:
-        self._train(self._student, _answer_loss, _RATE, lessons, steps, rng)
+    def learn(self, lessons: Lessons, steps: int, rng: np.random.Generator) -> None:
+        """Learn to give the original's answers."""
+        optimizer = Soap(_RATE, geometry_of(Graph(self._student)))
+        optimizer.build(self._student.trainable_variables)
+        self._student.compile(optimizer, _answer_loss)
+        for step in progress(range(steps), "training the compressor"):
+            features, answers = lessons.read(rng.integers(len(lessons), size=_BATCH), step % len(lessons.views))
+            settings = self._settings(rng.choice(self.trained_widths, _BATCH), rng.choice(BITS, _BATCH, p=_BIT_CHANCES))
+            optimizer.prepare_step(step, steps, _RATE)
+            self._student.train_on_batch([features, *settings], answers)
 
     def try_setting(self, lessons: Lessons, channels: int, bits: int) -> tuple[np.ndarray, np.ndarray]:
         """What the device half would return for each photo, and the server's answers."""
         codes, answers = [], []
-        for rows in np.array_split(np.arange(len(lessons)), math.ceil(len(lessons) / _BATCH)):
+        for rows in lessons.batches():
             settings = self._settings(np.full(len(rows), channels), np.full(len(rows), bits))
             code, answer = self._tester.predict_on_batch([lessons.read(rows)[0], *settings])
             codes.append(TOP * code[..., :channels])
@@ -101,24 +112,10 @@ class Compressor:
         decoder.first_norm.moving_mean.assign_sub(_UNSENT * self._decoder.first.kernel.numpy()[0, 0, channels:].sum(0))
         return keras.Model(self.front.input, code, name="device"), keras.Model(received, answers, name="server")
 
-    def _train(
-        self, model: keras.Model, loss: Any, rate: float, lessons: Lessons, steps: int, rng: np.random.Generator
-    ) -> None:
-        optimizer = Soap(rate, geometry_of(Graph(self._copier)))
-        optimizer.build(model.trainable_variables)
-        model.compile(optimizer, loss)
-        widths = [count for count in self.ladder if count >= self.channels / 8]
-        for step in progress(range(steps), "training the compressor"):
-            features, answers = lessons.read(rng.integers(len(lessons), size=_BATCH), step % len(lessons.views))
-            settings = self._settings(rng.choice(widths, _BATCH), rng.choice(BITS, _BATCH, p=_BIT_CHANCES))
-            optimizer.prepare_step(step, steps, rate)
-            model.train_on_batch([features, *settings], answers)
-
     def _settings(self, channels: np.ndarray, bits: np.ndarray) -> list[np.ndarray]:
         kept, steps = np.arange(self.channels) < channels[:, None], 2 ** bits[:, None] - 1
         return [array[:, None, None].astype("float32") for array in (kept, steps)]
 
 
 def _answer_loss(wanted: Tensor, outputs: Tensor) -> Tensor:
-    theirs, ours = (ops.log_softmax(ops.log(p + 1e-20) / _TEMPERATURE) for p in (wanted, outputs[:, :-1]))
-    return _TEMPERATURE**2 * ops.sum(ops.exp(theirs) * (theirs - ours), -1) + _FEATURE_WEIGHT * outputs[:, -1]
+    return softened_divergence(outputs[:, :-1], wanted) + _FEATURE_WEIGHT * outputs[:, -1]

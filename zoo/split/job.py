@@ -1,6 +1,5 @@
 """The whole of `zoo split`: from a model and its photos to a bundle and its report."""
 
-import tempfile
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,12 +10,13 @@ from zoo.benchmark import benchmark
 from zoo.data.folders import find_classes, find_split
 from zoo.data.photos import Photos
 from zoo.errors import ZooError
-from zoo.evaluation import evaluate, photos_for
+from zoo.evaluation import evaluate, photos_for, reworking_id
 from zoo.files import PathLike, check_writable, replacing
-from zoo.reports.split import split_report
+from zoo.resuming import workspace
 from zoo.runtime import KerasRunner, open_keras, open_runner
 
 from .bundle import DEVICE, SERVER, Bundle, write_notes
+from .report import split_report
 from .rivals import best_rival, measure_rivals
 
 if TYPE_CHECKING:
@@ -66,11 +66,21 @@ def make_bundle(
     original = open_keras(str(model))
     if cut:
         find_cut(original, cut)
-    train, tuning, val = photos_for(KerasRunner(original), photos, seed)
-    with tempfile.TemporaryDirectory() as scratch:
-        whole = Path(export(original, Path(scratch, "whole.tflite"), verbose=False).path)
+    with workspace(output) as work:
+        train, tuning, val = photos_for(KerasRunner(original), photos, seed)
+        whole = Path(export(original, work.scratch / "whole.tflite", verbose=False).path)
+        kept = work.kept_for(reworking_id(model, (train, tuning), device_share, cut, steps, seed))
+        resumed = any(kept.iterdir())
         best, tried = search(
-            original, train, tuning, budget=budget / 100, share=device_share, cut=cut, steps=steps, seed=seed
+            original,
+            train,
+            tuning,
+            budget=budget / 100,
+            share=device_share,
+            cut=cut,
+            steps=steps,
+            seed=seed,
+            folder=kept,
         )
         device, server = best.compressor.halves(best.channels)
         if output.exists():
@@ -82,6 +92,7 @@ def make_bundle(
             summary = {
                 "output": str(output),
                 "report": str(output / REPORT),
+                "resumed": resumed,
                 **_row(best),
                 "budget": budget,
                 "budget_met": best.expected_loss <= budget / 100,

@@ -2,15 +2,21 @@
 
 import bisect
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from statistics import fmean
 
 import keras
 import numpy as np
 
 from zoo.costs import cost
 from zoo.data.photos import Photos
+from zoo.divergence import check_probabilities, mean_divergence
 from zoo.errors import ZooError
 from zoo.graph.folding import fold
+from zoo.training.checkpoints import restore_checkpoint, save_checkpoint
 
 from .compressor import BITS, Compressor, Lessons
 from .cutting import Cut, cuts, find_cut, halves
@@ -19,7 +25,9 @@ from .wire import Codec
 _SHAPES_TRIED, _STRIDES = 2, (1, 2)
 # The widest code has a value for every eight pixels. Past that, a WebP file is smaller.
 _PIXELS_A_VALUE, _FEWEST_VALUES, _FEWEST_CHANNELS = 8, 2048, 4
-_TRIAL_PHOTOS, _MOST_PHOTOS, _FINISHING_TIMES, _COPYING_TIMES = 600, 4000, 12, 3
+_TRIAL_PHOTOS, _MOST_PHOTOS, _FINISHING_TIMES = 600, 4000, 20
+# Where none is within the budget, a setting with this much more divergence than the closest counts as just as close.
+_NEARLY = 1.1
 
 
 @dataclass(frozen=True)
@@ -31,8 +39,7 @@ class Setting:
     bytes: float
     """The mean size of a message."""
     expected_loss: float
-    """How much less the original believes in the split model's answers than in its own. If its probabilities are
-    true, that is the accuracy lost, and it varies far less from photo to photo than a count of mistakes does."""
+    """The share of accuracy that it may cost."""
     divergence: float
     compressor: Compressor = field(repr=False, compare=False)
 
@@ -43,29 +50,49 @@ class _Trial:
     compressor: Compressor
     tuning: Lessons
 
-    def measure(self, channels: int, bits: int) -> Setting:
-        (codes, answers), wanted = self.compressor.try_setting(self.tuning, channels, bits), self.tuning.answers[0]
-        size = np.mean([len(Codec(code.shape, bits).encode(code)) for code in codes])
-        loss = np.mean(wanted.max(axis=1) - wanted[np.arange(len(wanted)), answers.argmax(axis=1)])
-        divergence = np.mean(np.sum(wanted * np.log((wanted + 1e-12) / (answers + 1e-12)), axis=1))
-        figures = float(size), float(loss), float(divergence)
-        return Setting(self.cut, self.compressor.stride, channels, bits, *figures, self.compressor)
-
-    def with_values(self, count: int) -> Setting:
-        channels = round(count / math.prod(self.compressor.code_shape))
-        return self.measure(min(max(channels, 1), self.compressor.channels), 4)
+    def divergence_with(self, values: int) -> float:
+        channels = min(max(round(values / math.prod(self.compressor.code_shape)), 1), self.compressor.channels)
+        return self._errors(self.compressor.try_setting(self.tuning, channels, 4)[1])[1]
 
     def bisect(self, budget: float) -> list[Setting]:
         """The settings met on the way to the fewest channels within the budget, for each number of bits."""
         met: list[Setting] = []
+        slope = self._loss_per_divergence()
         for bits in BITS:
 
             def passes(channels: int, bits: int = bits) -> bool:
-                met.append(self.measure(channels, bits))
+                met.append(self._measure(channels, bits, slope))
                 return met[-1].expected_loss <= budget
 
             bisect.bisect_left(self.compressor.ladder, True, key=passes)
         return met
+
+    def _measure(self, channels: int, bits: int, slope: float) -> Setting:
+        codes, answers = self.compressor.try_setting(self.tuning, channels, bits)
+        size = np.mean([len(Codec(code.shape, bits).encode(code)) for code in codes])
+        losses, divergence = self._errors(answers)
+        figures = float(size), max(float(losses.mean()), slope * divergence), divergence
+        return Setting(self.cut, self.compressor.stride, channels, bits, *figures, self.compressor)
+
+    def _loss_per_divergence(self) -> float:
+        """The ratio over many widths, with a margin of one standard error.
+
+        A setting's own loss comes from the few photos whose answer changes, so among many settings one
+        passes by luck. Its divergence comes from all photos, and both grow with the square of a small error.
+        """
+        tried = (self.compressor.try_setting(self.tuning, width, 3) for width in self.compressor.trained_widths[::-2])
+        losses, divergences = zip(*(self._errors(answers) for _, answers in tried), strict=True)
+        by_photo = np.mean(losses, axis=0)
+        return float(by_photo.mean() + by_photo.std() / math.sqrt(len(by_photo))) / max(fmean(divergences), 1e-12)
+
+    def _errors(self, answers: np.ndarray) -> tuple[np.ndarray, float]:
+        """How much less the original believes in each answer than in its own, and the mean divergence.
+
+        If the original's probabilities are true, the first is the accuracy lost.
+        """
+        wanted = self.tuning.answers[0]
+        losses = wanted.max(axis=1) - wanted[np.arange(len(wanted)), answers.argmax(axis=1)]
+        return losses, mean_divergence(wanted, answers)
 
 
 def search(
@@ -78,32 +105,49 @@ def search(
     cut: str | None,
     steps: int,
     seed: int,
+    folder: Path,
 ) -> tuple[Setting, list[Setting]]:
-    """The best setting, which is the closest one if none is within `budget`, and all that were measured in full."""
+    """The best setting, which is the closest one if none is within `budget`, and all that were measured in full.
+
+    `folder` keeps each trained compressor, and may hold those of an interrupted run.
+    """
     keras.utils.set_random_seed(seed)
-    rng, values = np.random.default_rng(seed), max(math.prod(train.size) // _PIXELS_A_VALUE, _FEWEST_VALUES)
-    trials, folded = [], fold(model)
+    values = max(math.prod(train.size) // _PIXELS_A_VALUE, _FEWEST_VALUES)
+
+    def finish(compressor: Compressor) -> None:
+        lessons = Lessons(compressor.front, compressor.back, train.sample(_MOST_PHOTOS), mirrored=True)
+        compressor.learn(lessons, _FINISHING_TIMES * steps, np.random.default_rng(seed))
+
+    trials: list[_Trial] = []
+    folded = fold(model)
     for place, widths in _places(model, values, share, cut).items():
         front, back = halves(folded, place.name)
         lessons, scored = (Lessons(front, back, photos) for photos in (train.sample(_TRIAL_PHOTOS), tuning))
-        if lessons.answers.min() < 0 or not np.allclose(lessons.answers.sum(axis=-1), 1, atol=1e-3):
-            raise ZooError("expected a classifier that returns probabilities: end the model with a softmax")
+        check_probabilities(lessons.answers[0])
         for stride, channels in widths.items():
-            compressor = Compressor(front, back, channels, stride, lessons.read(np.arange(len(lessons))[:64])[0])
-            compressor.learn_to_copy(lessons, _COPYING_TIMES * steps, rng)
-            compressor.learn_to_answer(lessons, steps, rng)
+            compressor = Compressor(front, back, channels, stride, lessons)
+            begin = partial(Compressor.learn, lessons=lessons, steps=steps, rng=np.random.default_rng(seed))
+            _train_once(compressor, begin, folder / f"{len(trials)}.checkpoint")
             trials.append(_Trial(place.name, compressor, scored))
 
     # The best at a third of the widest code goes first. If it fails, the best at full width has its turn.
-    leaders = [min(trials, key=lambda trial: trial.with_values(n).divergence) for n in (values // 3, values)]
+    leaders = [min(trials, key=lambda trial: trial.divergence_with(count)) for count in (values // 3, values)]
     measured: list[Setting] = []
     for trial in dict.fromkeys(leaders):
-        lessons = Lessons(trial.compressor.front, trial.compressor.back, train.sample(_MOST_PHOTOS), mirrored=True)
-        trial.compressor.learn_to_answer(lessons, _FINISHING_TIMES * steps, rng)
+        _train_once(trial.compressor, finish, folder / f"{trials.index(trial)}_long.checkpoint")
         measured += trial.bisect(budget)
         if within := [setting for setting in measured if setting.expected_loss <= budget]:
             return min(within, key=lambda setting: setting.bytes), measured
-    return min(measured, key=lambda setting: setting.divergence), measured
+    limit = _NEARLY * min(setting.divergence for setting in measured)
+    return min(measured, key=lambda setting: (max(setting.divergence, limit), setting.bytes)), measured
+
+
+def _train_once(compressor: Compressor, train: Callable[[Compressor], None], checkpoint: Path) -> None:
+    if checkpoint.exists():
+        restore_checkpoint(checkpoint, compressor.weights)
+    else:
+        train(compressor)
+        save_checkpoint(checkpoint, compressor.weights, {})
 
 
 def _places(model: keras.Model, values: int, share: float, name: str | None) -> dict[Cut, dict[int, int]]:
@@ -114,9 +158,11 @@ def _places(model: keras.Model, values: int, share: float, name: str | None) -> 
         widths = {}
         for stride in _STRIDES:
             positions = math.ceil(height / stride) * math.ceil(width / stride)
-            widest = min(channels, max(values // positions, _FEWEST_CHANNELS))
-            if name or cut.share + positions * channels * (9 * channels + widest) / total <= share:
-                widths[stride] = widest
+            widest = min(channels * stride**2, max(values // positions, _FEWEST_CHANNELS))
+            left = math.inf if name else (share - cut.share) * total / positions
+            options = min(channels, widest), widest
+            if fitting := [count for count in options if max(channels, count) * (9 * channels + count) <= left]:
+                widths[stride] = max(fitting)
         if widths:
             by_shape[cut.shape] = cut, widths
     if not by_shape:

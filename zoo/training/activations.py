@@ -1,5 +1,7 @@
 """A model cut in two, with the frozen first part computed once for each photo."""
 
+from collections.abc import Iterator
+
 import keras
 import numpy as np
 
@@ -39,9 +41,20 @@ class Activations:
 
     def through(self, tail: keras.Model, view: int = 0) -> np.ndarray:
         """The output of `tail` for every photo."""
+        return np.concatenate(list(self._outputs(tail, view)))
+
+    def pooled(self, pooling: keras.Model) -> RowStore:
+        """The output of `pooling` for every photo, one view after the other."""
+        store = RowStore(pooling.output_shape[1:], "float32")
+        for view in range(len(self.views)):
+            for features in self._outputs(pooling, view):
+                store.append(features)
+        return store
+
+    def _outputs(self, tail: keras.Model, view: int) -> Iterator[np.ndarray]:
         rows = range(len(self.labels))
-        batches = (rows[start : start + _BATCH] for start in progress(rows[::_BATCH], "running the last layers"))
-        return np.concatenate([tail.predict_on_batch(self.views[view].read(batch)) for batch in batches])
+        for start in progress(rows[::_BATCH], "running the last layers"):
+            yield tail.predict_on_batch(self.views[view].read(rows[start : start + _BATCH]))
 
     def draw(self, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A training batch: a random view of each photo, with a random seventh cropped from both sides."""

@@ -51,7 +51,6 @@ def fine_tune(
         scores = []
         for step, chosen in enumerate(progress(batches, f"fine-tuning {epoch + 1}/{epochs}"), epoch * steps):
             optimizer.prepare_step(step, epochs * steps, _RATE)
-            tail.reset_metrics()
             scores.append(tail.train_on_batch(train.draw(chosen, rng), targets[train.labels[chosen]], weights[chosen]))
         loss, accuracy = np.mean(scores, axis=0).tolist()
         history.fine_tuning.append(Point(accuracy, loss, *accuracy_and_loss(val.through(tail), val.labels)))

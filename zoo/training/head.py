@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
+from zoo.data.store import RowStore
+
 _MOST_ITERATIONS = 100
 
 
@@ -14,8 +16,8 @@ class Head:
     kernel: np.ndarray
     bias: np.ndarray
 
-    def __call__(self, features: np.ndarray) -> np.ndarray:
-        return special.softmax(features @ self.kernel + self.bias, axis=1)
+    def __call__(self, features: RowStore) -> np.ndarray:
+        return special.softmax(np.concatenate([x @ self.kernel + self.bias for _, x in features.blocks()]), axis=1)
 
 
 def balancing_weights(labels: np.ndarray) -> np.ndarray:
@@ -25,19 +27,17 @@ def balancing_weights(labels: np.ndarray) -> np.ndarray:
 
 
 def fit_head(
-    features: np.ndarray,
+    features: RowStore,
     labels: np.ndarray,
     classes: int,
     penalty: float,
     watch: Callable[[Head], None] | None = None,
 ) -> Head:
     """Logistic regression with balanced classes, by L-BFGS. `penalty` is the prior's precision on a weight."""
-    mean = features.mean(axis=0)
-    x = features - mean
-    scale = float(np.sqrt(np.mean(x**2))) or 1.0
-    x /= scale
-    weights, rows = balancing_weights(labels) / len(labels), np.arange(len(labels))
-    decay = penalty / len(labels)
+    mean = np.sum([x.sum(axis=0) for _, x in features.blocks()], axis=0) / len(labels)
+    squares = sum(float(np.square(x - mean).sum()) for _, x in features.blocks())
+    scale = (squares / len(labels) / len(mean)) ** 0.5 or 1.0
+    weights, decay = balancing_weights(labels) / len(labels), penalty / len(labels)
 
     def as_head(flat: np.ndarray) -> Head:
         table = flat.reshape(-1, classes).astype("float32")
@@ -45,16 +45,22 @@ def fit_head(
 
     def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
         table = flat.reshape(-1, classes).astype("float32")
-        logs = special.log_softmax(x @ table[1:] + table[0], axis=1)
-        errors = np.exp(logs)
-        errors[rows, labels] -= 1
-        errors *= weights[:, None]
-        loss = decay / 2 * np.sum(table[1:] ** 2) - weights @ logs[rows, labels]
-        return float(loss), np.vstack([errors.sum(axis=0), x.T @ errors + decay * table[1:]]).ravel().astype("float64")
+        loss, gradient = decay / 2 * float(np.sum(table[1:] ** 2)), np.zeros(table.shape)
+        for place, x in features.blocks():
+            x -= mean
+            logs = special.log_softmax(x @ table[1:] / scale + table[0], axis=1)
+            right = np.arange(len(x)), labels[place]
+            errors = np.exp(logs)
+            errors[right] -= 1
+            errors *= weights[place, None]
+            loss -= float(weights[place] @ logs[right])
+            gradient += np.vstack([errors.sum(axis=0), x.T @ errors / scale])
+        gradient[1:] += decay * table[1:]
+        return loss, gradient.ravel()
 
     result = optimize.minimize(
         loss_and_gradient,
-        np.zeros((x.shape[1] + 1) * classes),
+        np.zeros((len(mean) + 1) * classes),
         jac=True,
         method="L-BFGS-B",
         callback=(lambda flat: watch(as_head(flat))) if watch else None,

@@ -2,18 +2,24 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import zoo_weights
 from zoo.benchmark import benchmark
 from zoo.data.folders import find_classes, find_split
+from zoo.data.photos import Photos
 from zoo.data.splitting import split_folder
 from zoo.errors import ZooError
-from zoo.evaluation import evaluate
+from zoo.evaluation import Evaluation, evaluate
 from zoo.files import Outputs, check_export_path, check_writable
 from zoo.models.registry import DEFAULT_MODEL, PRESETS
-from zoo.reports.training import training_report
+from zoo.resuming import workspace
 from zoo.runtime import KerasRunner, open_keras, open_runner, photo_size
+
+from .report import training_report
+
+if TYPE_CHECKING:
+    import keras
 
 
 def train_from_folder(
@@ -32,8 +38,6 @@ def train_from_folder(
     check_writable(checkpoint)
     classes = find_classes(find_split(folder)[0])
 
-    from zoo.exporting import export
-
     from .transfer import train_classifier
 
     base = open_keras(model, size)
@@ -44,34 +48,43 @@ def train_from_folder(
             f"{folder} has no photos of {', '.join(lost)}, which {model} would forget: "
             f"add them, or start from a zoo model"
         )
-    train, val = split_folder(folder, photo_size(runner), seed=seed)
-    trained, history = train_classifier(base, train, val, epochs=epochs, seed=seed, checkpoint=checkpoint)
+    with workspace(*outputs, checkpoint):
+        train, val = split_folder(folder, photo_size(runner), seed=seed)
+        trained, history = train_classifier(base, train, val, epochs=epochs, seed=seed, checkpoint=checkpoint)
 
-    with outputs.drafts() as drafts:
-        trained.save(drafts.keras)
-        exported = export(trained, drafts.exported, int8=train if int8 else None, verbose=False)
-        evaluation = evaluate(open_runner(drafts.exported), val)
-        summary = {
-            **outputs.names(),
-            "model": model,
-            "seed": seed,
-            "train_photos": len(train),
-            "val_photos": len(val),
-            "fine_tuned": history.fine_tuned,
-            "resumed_after_epoch": history.resumed_after,
-            "int8": int8,
-            "accuracy": evaluation.accuracy,
-            "float_accuracy": (evaluate(KerasRunner(trained), val) if int8 else evaluation).accuracy,
-            "classes": [asdict(score) for score in evaluation.by_class],
-            "bytes": exported.bytes,
-            "milliseconds": benchmark([drafts.exported], 10)[0].milliseconds
-            if output.suffix.lower() == ".tflite"
-            else None,
-            "oldest_runtime": exported.oldest_runtime,
-        }
-        page = training_report(
-            summary | {"file": output.name, "model": Path(model).name}, history, evaluation, train.labels
-        )
-        drafts.report.write_text(page, "utf-8", "replace")
-    checkpoint.unlink(missing_ok=True)
+        with outputs.drafts() as drafts:
+            trained.save(drafts.keras)
+            summary = {
+                **outputs.names(),
+                "model": model,
+                "seed": seed,
+                "train_photos": len(train),
+                "val_photos": len(val),
+                "fine_tuned": history.fine_tuned,
+                "resumed_after_epoch": history.resumed_after,
+                "int8": int8,
+            }
+            figures, evaluation = _export(trained, drafts.exported, train if int8 else None, val)
+            summary |= figures
+            names = {"file": output.name, "model": Path(model).name}
+            drafts.report.write_text(
+                training_report(summary | names, history, evaluation, train.labels), "utf-8", "replace"
+            )
+        checkpoint.unlink(missing_ok=True)
     return summary
+
+
+def _export(model: "keras.Model", path: Path, int8: Photos | None, val: Photos) -> tuple[dict[str, Any], Evaluation]:
+    """Write the file, and measure it."""
+    from zoo.exporting import export
+
+    exported = export(model, path, int8=int8, verbose=False)
+    evaluation = evaluate(open_runner(path), val)
+    return {
+        "accuracy": evaluation.accuracy,
+        "float_accuracy": (evaluate(KerasRunner(model), val) if int8 else evaluation).accuracy,
+        "classes": [asdict(score) for score in evaluation.by_class],
+        "bytes": exported.bytes,
+        "milliseconds": benchmark([path], 10)[0].milliseconds if path.suffix.lower() == ".tflite" else None,
+        "oldest_runtime": exported.oldest_runtime,
+    }, evaluation

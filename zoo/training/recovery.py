@@ -1,6 +1,7 @@
 """`zoo.distill`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -9,10 +10,12 @@ import numpy as np
 from zoo.data.sources import Images, as_images
 from zoo.errors import ZooError
 from zoo.progress import progress
+from zoo_layers.replicas import replica_count
 
 from .distillation import Distiller
 
 _STATISTICS_PHOTOS, _FITTING_PHOTOS = 64, 32
+_SAVE_EVERY = 100
 _REPLAY_BYTES = 1_000_000_000
 _SMALLEST_CROP = 0.75
 # A student that sees only crops is off on whole photos, whose objects are smaller and whose borders differ.
@@ -43,6 +46,8 @@ def distill(
     if epochs < 1 or batch_size < 1:
         raise ZooError(f"expected epochs and batch_size of at least 1, received {epochs} and {batch_size}")
     images = as_images(data, teacher.input_shape[1:])
+    if (count := min(batch_size, len(images))) % replica_count():
+        raise ZooError(f"{replica_count()} devices cannot share a batch of {count} equally")
     steps = epochs * max(1, len(images) // batch_size)
     losses = recover(student, teacher, images, steps, batch_size, rate, seed=seed)
     return np.reshape(losses, (epochs, -1)).mean(axis=1).tolist()
@@ -58,13 +63,21 @@ def recover(
     *,
     reuse: int = 1,
     seed: int = 0,
+    checkpoint: Path | None = None,
 ) -> list[float]:
-    """Distil for a number of steps. Returns each step's loss."""
+    """Distil for a number of steps, or those that `checkpoint` leaves. Returns each step's loss."""
     rng = np.random.default_rng(seed)
     sample = images.pixels(rng.permutation(len(images))[:_STATISTICS_PHOTOS])
     run = Distiller(student, teacher, sample[:_FITTING_PHOTOS], steps, rate, reuse, seed, _REPLAY_BYTES)
-    batches = _batches(images, min(batch_size, len(images)), rng, round(_CROPPED_SHARE * steps / reuse))
-    losses = list(progress(run.train(batches), "distilling", steps))
+    if checkpoint and checkpoint.exists():
+        run.restore(checkpoint)
+        rng = np.random.default_rng([seed, run.step])
+    cropped, losses = round((_CROPPED_SHARE * steps - run.step) / reuse), []
+    batches = _batches(images, min(batch_size, len(images)), rng, cropped)
+    for loss in progress(run.train(batches), "distilling", steps - run.step):
+        losses.append(loss)
+        if checkpoint and run.step % _SAVE_EVERY == 0:
+            run.save(checkpoint)
     run.write_back(_resized(sample, student.input_shape[1:3]))
     return losses
 

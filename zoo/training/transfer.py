@@ -1,6 +1,5 @@
 """Teaching a pretrained model new classes: a head first, then fine-tuning if that helps."""
 
-import hashlib
 from pathlib import Path
 
 import keras
@@ -11,6 +10,7 @@ from zoo.data.splitting import TUNING_SHARE, hold_out_tuning
 from zoo.errors import ZooError
 from zoo.graph import Graph
 from zoo.models.loading import with_head
+from zoo.resuming import run_id
 
 from .activations import Activations, choose_cut
 from .fine_tuning import fine_tune
@@ -51,22 +51,21 @@ def train_classifier(
     can_tune = held.sum() >= _FEWEST_TUNING_PHOTOS and held.mean() <= 2 * TUNING_SHARE
     fitting = Activations(front, train.subset(~held) if can_tune else train, mirrored=True)
     watched = Activations(front, val)
-    features = np.concatenate([fitting.through(pooling, view) for view in range(2)])
+    features = fitting.pooled(pooling)
     labels, classes = np.tile(fitting.labels, 2), len(train.class_names)
     history, penalty = History(), _USUAL_PENALTY
 
     if can_tune:
         tuning = Activations(front, train.subset(held))
-        tuning_features = tuning.through(pooling)
+        tuning_features = tuning.pooled(pooling)
         heads = {penalty: fit_head(features, labels, classes, penalty) for penalty in _PENALTIES}
         errors = {penalty: brier_score(head(tuning_features), tuning.labels) for penalty, head in heads.items()}
         penalty = min(errors, key=errors.__getitem__)
-        features, labels = (
-            np.concatenate([features, tuning_features]),
-            np.concatenate([labels, tuning.labels]),
-        )
+        for _, block in tuning_features.blocks():
+            features.append(block)
+        labels = np.concatenate([labels, tuning.labels])
 
-    val_features = watched.through(pooling)
+    val_features = watched.pooled(pooling)
 
     def watch(head: Head) -> None:
         scores = (
@@ -80,10 +79,10 @@ def train_classifier(
         epochs = int(np.clip(round(_PHOTOS_TO_SEE / len(train)), 1, _MOST_EPOCHS))
     if can_tune and epochs:
         _set_head(tail, heads[penalty])
-        run_id = _fingerprint(model, train, val, epochs, seed)
+        run = _fingerprint(model, train, val, epochs, seed)
         geometry = trainee.geometry()
         fine_tune(
-            tail, geometry, fitting, watched, history, epochs=epochs, seed=seed, checkpoint=checkpoint, run_id=run_id
+            tail, geometry, fitting, watched, history, epochs=epochs, seed=seed, checkpoint=checkpoint, run_id=run
         )
         history.fine_tuned = brier_score(tuning.through(tail), tuning.labels) < errors[penalty]
     if not history.fine_tuned:
@@ -99,8 +98,6 @@ def _set_head(tail: keras.Model, head: Head) -> None:
 
 def _fingerprint(model: keras.Model, train: Photos, val: Photos, *settings: int) -> str:
     """What a checkpoint must share with this run to be resumed."""
-    digest = hashlib.sha256(repr((train.class_names, train.size, settings)).encode())
     backbone = [weight for layer in model.layers if layer.name != "logits" for weight in layer.get_weights()]
-    for array in (*backbone, train.sketches, train.labels, val.sketches, val.labels):
-        digest.update(array.tobytes())
-    return digest.hexdigest()
+    arrays = *backbone, train.sketches, train.labels, val.sketches, val.labels
+    return run_id((train.class_names, train.size, settings), arrays)

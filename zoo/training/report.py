@@ -7,9 +7,9 @@ import numpy as np
 
 from zoo.data.images import resize
 from zoo.evaluation import Evaluation
-from zoo.training.history import History, Point
+from zoo.reports import inline_image, render
 
-from .page import inline_image, render
+from .history import History, Point
 
 _MISTAKES = 18
 _MATRIX_CLASSES = 25

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .page import accuracy_axis, render
+from zoo.reports import accuracy_axis, render
 
 _WIDTH, _HEIGHT = 620, 280
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from zoo.data.images import read_image
 from zoo.errors import ZooError
-from zoo.reid.gallery import Answer
+from zoo.reports import inline_image, render
 
-from .page import inline_image, render
+from .gallery import Answer
 
 _THUMBNAIL = (160, 80)
 
