@@ -8,8 +8,8 @@ from conftest import noise, outputs
 import zoo
 import zoo_weights
 from recipes import cards, model_table
+from zoo.files import sha256
 from zoo.layers import labels_of, set_learning
-from zoo.models import weight_files
 from zoo.models.registry import PRESETS
 from zoo.runtime import open_runner
 from zoo.training.statistics import calibrate
@@ -45,7 +45,7 @@ def test_it_takes_a_new_head_trains_saves_reloads_and_exports(name, tmp_path):
 def test_included_weights_have_a_full_card_and_their_own_head(name):
     card = zoo_weights.card(name)
     assert {"format", "sha256", "data", "recipe", "teacher", "licence", "measured"} <= card.keys()
-    assert card["sha256"] == weight_files.sha256(zoo_weights.FOLDER / f"{name}.npz")
+    assert card["sha256"] == sha256(zoo_weights.FOLDER / f"{name}.npz")
     model = zoo.load(name, input_size=32)
     classes = PRESETS[name].labels
     assert labels_of(model) == (classes and zoo_weights.labels(classes))
@@ -54,6 +54,7 @@ def test_included_weights_have_a_full_card_and_their_own_head(name):
 
 def test_the_table_in_the_docs_follows_the_registry_and_the_cards():
     assert model_table.table() in model_table.PAGE.read_text("utf-8")
+    assert model_table.picture() == model_table.PICTURE.read_text("utf-8")
 
 
 def test_pruned_weights_bring_their_own_widths(tmp_path, monkeypatch):
