@@ -74,9 +74,9 @@ class Compressor:
         self._tester = keras.Model(inputs, [code, answers])
         self.weights = [*self._encoder.weights, *self._decoder.weights]
         self.code_shape = code.shape[1:3]
-        # From one channel to all of them, in steps of about a fifth.
-        self.ladder: list[int] = np.unique(np.geomspace(1, channels, 24).round().astype(int)).tolist()
-        self.trained_widths = [count for count in self.ladder if count >= channels / 8]
+        # From an eighth of the channels to all of them, in steps of up to a quarter.
+        ladder = np.unique(np.geomspace(1, channels, 24).round().astype(int)).tolist()
+        self.widths: list[int] = [count for count in ladder if count >= channels / 8]
 
     def learn(self, lessons: Lessons, steps: int, rng: np.random.Generator) -> None:
         """Learn to give the original's answers."""
@@ -85,7 +85,7 @@ class Compressor:
         self._student.compile(optimizer, _answer_loss)
         for step in progress(range(steps), "training the compressor"):
             features, answers = lessons.read(rng.integers(len(lessons), size=_BATCH), step % len(lessons.views))
-            settings = self._settings(rng.choice(self.trained_widths, _BATCH), rng.choice(BITS, _BATCH, p=_BIT_CHANCES))
+            settings = self._settings(rng.choice(self.widths, _BATCH), rng.choice(BITS, _BATCH, p=_BIT_CHANCES))
             optimizer.prepare_step(step, steps, _RATE)
             self._student.train_on_batch([features, *settings], answers)
 

@@ -26,6 +26,8 @@ _SHAPES_TRIED, _STRIDES = 2, (1, 2)
 # The widest code has a value for every eight pixels. Past that, a WebP file is smaller.
 _PIXELS_A_VALUE, _FEWEST_VALUES, _FEWEST_CHANNELS = 8, 2048, 4
 _TRIAL_PHOTOS, _MOST_PHOTOS, _FINISHING_TIMES = 600, 4000, 20
+# On a few photos no answer may change at all. On flowers the ratio is near 0.29.
+_LEAST_LOSS_PER_DIVERGENCE = 0.25
 # Where none is within the budget, a setting with this much more divergence than the closest counts as just as close.
 _NEARLY = 1.1
 
@@ -64,7 +66,7 @@ class _Trial:
                 met.append(self._measure(channels, bits, slope))
                 return met[-1].expected_loss <= budget
 
-            bisect.bisect_left(self.compressor.ladder, True, key=passes)
+            bisect.bisect_left(self.compressor.widths, True, key=passes)
         return met
 
     def _measure(self, channels: int, bits: int, slope: float) -> Setting:
@@ -80,10 +82,11 @@ class _Trial:
         A setting's own loss comes from the few photos whose answer changes, so among many settings one
         passes by luck. Its divergence comes from all photos, and both grow with the square of a small error.
         """
-        tried = (self.compressor.try_setting(self.tuning, width, 3) for width in self.compressor.trained_widths[::-2])
+        tried = (self.compressor.try_setting(self.tuning, width, 3) for width in self.compressor.widths[::-2])
         losses, divergences = zip(*(self._errors(answers) for _, answers in tried), strict=True)
         by_photo = np.mean(losses, axis=0)
-        return float(by_photo.mean() + by_photo.std() / math.sqrt(len(by_photo))) / max(fmean(divergences), 1e-12)
+        loss = float(by_photo.mean() + by_photo.std() / math.sqrt(len(by_photo)))
+        return max(loss / max(fmean(divergences), 1e-12), _LEAST_LOSS_PER_DIVERGENCE)
 
     def _errors(self, answers: np.ndarray) -> tuple[np.ndarray, float]:
         """How much less the original believes in each answer than in its own, and the mean divergence.
