@@ -19,7 +19,7 @@ from .gallery import Gallery
 from .gallery_file import Entry
 from .metrics import stranger_threshold
 from .people import NOBODY, People, find_people
-from .vectors import fingerprint, unit_vector
+from .vectors import embed_each, fingerprint
 
 _SAVE_EVERY = 500
 
@@ -99,8 +99,9 @@ def _is_readable(photo: Path) -> bool:
 def _embed(runner: Runner, photos: dict[str, Path], parts: Path, others_are_read: bool) -> Vectors:
     """The vectors of the photos that can be read. They are also saved in `parts`, for a run that is interrupted."""
     keys, done, unsaved = list(photos), {}, {}
-    for number, pixels in read_each(list(photos.values()), photo_size(runner), skip=True, need_one=not others_are_read):
-        done[keys[number]] = unsaved[keys[number]] = unit_vector(runner, pixels)
+    pixels = read_each(list(photos.values()), photo_size(runner), skip=True, need_one=not others_are_read)
+    for number, vector in embed_each(runner, pixels):
+        done[keys[number]] = unsaved[keys[number]] = vector
         if len(unsaved) == _SAVE_EVERY:
             with replacing(parts / f"{keys[number]}.npz") as draft:
                 np.savez(draft, allow_pickle=False, **unsaved)

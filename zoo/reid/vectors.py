@@ -1,6 +1,7 @@
 """Turning photos into unit vectors with a model of any kind."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from zoo.runtime import Runner, photo_size
 
 from .metrics import Retrieval, evaluate
 from .people import People
+
+_BATCH = 16
 
 
 def fingerprint(runner: Runner) -> np.ndarray:
@@ -28,12 +31,15 @@ def fingerprint(runner: Runner) -> np.ndarray:
 
 def embed(runner: Runner, paths: Sequence[Path] | np.ndarray) -> np.ndarray:
     """A unit vector for each of at least one photo."""
-    return np.array([unit_vector(runner, pixels) for _, pixels in read_each(list(paths), photo_size(runner), False)])
+    photos = read_each(list(paths), photo_size(runner), skip=False)
+    return np.array([vector for _, vector in embed_each(runner, photos)])
 
 
-def unit_vector(runner: Runner, pixels: np.ndarray) -> np.ndarray:
-    vector = runner(pixels[None])[0]
-    return vector / np.linalg.norm(vector)
+def embed_each(runner: Runner, photos: Iterator[tuple[int, np.ndarray]]) -> Iterator[tuple[int, np.ndarray]]:
+    """From numbered pixels to numbered unit vectors."""
+    while batch := dict(itertools.islice(photos, _BATCH)):
+        vectors = runner(np.array(list(batch.values())))
+        yield from zip(batch, vectors / np.linalg.norm(vectors, axis=1, keepdims=True), strict=True)
 
 
 def score_people(runner: Runner, queries: People, gallery: People | None) -> Retrieval:
