@@ -23,6 +23,21 @@ STORED = {
 }
 
 
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "bmp", "tiff", "avif", "heic"])
+def test_every_format_gives_the_same_picture(suffix, tmp_path):
+    picture(0).save(tmp_path / f"p.{suffix}", quality=95)
+    pixels = read_image(tmp_path / f"p.{suffix}")
+    assert pixels.dtype == np.uint8
+    assert np.abs(pixels - np.asarray(picture(0), int)).mean() < 4
+
+
+def test_a_turned_png_comes_back_exactly(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    picture(0).transpose(Image.Transpose.ROTATE_90).save(tmp_path / "turned.png", exif=exif)
+    np.testing.assert_array_equal(read_image(tmp_path / "turned.png"), picture(0))
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_every_way_of_saving_a_photo_gives_the_same_picture(seed, tmp_path):
     photo = picture(seed)
@@ -81,11 +96,12 @@ def test_a_half_copied_file_is_never_a_picture(kind, tmp_path):
     ("content", "cause"),
     [
         (b"", "empty"),
+        (encoded(picture(0), "JPEG")[:900], "truncated"),
         (b"<html>Not Found</html>", "not an image"),
         (encoded(picture(0), "EPS"), "not an image"),
         (encoded(Image.new("F", (4, 4), 0.5), "TIFF"), "8 or 16 bits"),
     ],
-    ids=["empty", "page", "postscript", "float"],
+    ids=["empty", "half", "page", "postscript", "float"],
 )
 def test_other_files_get_their_cause(content, cause, tmp_path):
     (tmp_path / "photo.jpg").write_bytes(content)
