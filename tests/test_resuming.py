@@ -7,6 +7,7 @@ import pytest
 from conftest import python
 
 import zoo
+from zoo.files import replacing
 from zoo.resuming import workspace
 
 
@@ -46,3 +47,11 @@ except zoo.ZooError as error:
         (work.scratch / "mine").touch()
         assert "another run is writing" in python(code, tmp_path / "m")
         assert (work.scratch / "mine").exists()
+
+
+def test_a_run_that_shares_only_a_side_file_is_refused_and_leaves_its_draft(tmp_path):
+    with workspace(tmp_path / "m.tflite", shared := tmp_path / "m.keras"), replacing(shared) as draft:
+        draft.write_text("whole")
+        with pytest.raises(zoo.ZooError, match=r"writing .*m\.keras"), workspace(tmp_path / "m.onnx", shared):
+            pass
+    assert (os.listdir(tmp_path), shared.read_text()) == (["m.keras"], "whole")

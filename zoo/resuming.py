@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,23 +42,33 @@ class Workspace:
 @contextmanager
 def workspace(output: Path, *others: Path) -> Iterator[Workspace]:
     """Be the only run that writes these files. The folder beside `output` outlasts the block only if that fails."""
-    folder = output.with_name(f"{output.name}.zoo-resume")
-    scratch, runs, lock = folder / "scratch", folder / "runs", filelock.FileLock(folder / "lock")
+    with ExitStack() as stack:
+        folder, *_ = [stack.enter_context(_claimed(path)) for path in dict.fromkeys((output, *others))]
+        scratch, runs = folder / "scratch", folder / "runs"
+        try:
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir(parents=True)
+            yield Workspace(scratch, runs)
+            shutil.rmtree(runs, ignore_errors=True)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+            if not any(runs.glob("*/*")):
+                shutil.rmtree(runs, ignore_errors=True)
+
+
+@contextmanager
+def _claimed(path: Path) -> Iterator[Path]:
+    """Lock one file, and delete the drafts of it that a killed run left. Gives the folder that holds the lock."""
+    folder = path.with_name(f"{path.name}.zoo-resume")
+    lock = filelock.FileLock(folder / "lock")
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        raise ZooError(f"another run is writing {output}: wait for it, or choose another name") from None
+        raise ZooError(f"another run is writing {path}: wait for it, or choose another name") from None
     try:
-        for path in (output, *others):
-            remove_drafts(path)
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir(parents=True)
-        yield Workspace(scratch, runs)
-        shutil.rmtree(runs, ignore_errors=True)
+        remove_drafts(path)
+        yield folder
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-        if not any(runs.glob("*/*")):
-            shutil.rmtree(runs, ignore_errors=True)
         lock.release()
         with suppress(OSError):
             Path(lock.lock_file).unlink(missing_ok=True)
