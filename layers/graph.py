@@ -1,6 +1,6 @@
 """A model as a flat list of calls, and the one rewriter that builds a new model from it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -68,17 +68,20 @@ class Graph:
         """
         inputs = inputs or {node.name: node.shape[1:] for node in self.inputs}
         wanted = [self.nodes[name] for name in outputs] if outputs else self.outputs
-        needed = {node.name for node in wanted}
-        for node in reversed(self.nodes.values()):
-            if node.name in needed and node.name not in inputs:
-                needed.update(source.name for source in node.inputs)
         tensors = {name: keras.Input(shape, name=name) for name, shape in inputs.items()}
         starts = list(tensors.values())
-        for name, node in self.nodes.items():
-            if name in needed and name not in tensors:
-                tensors[name] = visit(node, [tensors[source.name] for source in node.inputs])
+        for node in self.between(inputs, [node.name for node in wanted]):
+            tensors[node.name] = visit(node, [tensors[source.name] for source in node.inputs])
         ends = [tensors[node.name] for node in wanted]
         return self._kind(_one_or_all(starts), _one_or_all(ends), name=self.name)
+
+    def between(self, given: Container[str], wanted: Sequence[str]) -> list[Node]:
+        """The nodes that lead from the `given` tensors to the `wanted` ones, in running order."""
+        needed = set(wanted)
+        for node in reversed(self.nodes.values()):
+            if node.name in needed and node.name not in given:
+                needed.update(source.name for source in node.inputs)
+        return [node for name, node in self.nodes.items() if name in needed and name not in given]
 
     def only_user(self, node: Node) -> Node | None:
         """The one node that reads `node`, if nothing else does."""

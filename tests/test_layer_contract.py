@@ -11,6 +11,7 @@ LAYERS = [
     lambda **k: IGCV2(8, strides=2, padding="same", activation="relu", **k),
     lambda **k: IGCV2(12, 2, factors=2, channel_wise=False, use_bias=False, **k),
     lambda **k: NonLocal(3, pool=2, **k),
+    lambda **k: LCFCEncoder(3, 2, **k),
     lambda **k: LCFCEncoder(3, 2, leaky=True, **k),
     lambda **k: LCFCDecoder(8, 2, size=(9, 10), relu=True, **k),
     lambda **k: Quantizer(3, **k),

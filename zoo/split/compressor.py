@@ -22,7 +22,7 @@ from zoo_layers import LCFCDecoder, LCFCEncoder
 from zoo_layers.lcfc import quantize
 
 from .start import start_from_components
-from .wire import TOP
+from .wire import TOP, Codec
 
 Tensor = Any
 
@@ -51,6 +51,14 @@ class Lessons:
     def read(self, rows: np.ndarray, view: int = 0) -> tuple[np.ndarray, np.ndarray]:
         return self.views[view].read(rows), self.answers[view, rows]
 
+    def losses(self, answers: np.ndarray) -> np.ndarray:
+        """How much less the original believes in each of `answers` than in its own.
+
+        If the original's probabilities are true, that is the accuracy lost.
+        """
+        wanted = self.answers[0]
+        return wanted.max(axis=1) - wanted[np.arange(len(wanted)), answers.argmax(axis=1)]
+
 
 class Compressor:
     """An encoder and decoder of at most `channels` between `front` and `back`, for features like those of `lessons`."""
@@ -58,34 +66,46 @@ class Compressor:
     def __init__(self, front: keras.Model, back: keras.Model, channels: int, stride: int, lessons: Lessons) -> None:
         sample = lessons.read(lessons.batches()[0])[0]
         self.front, self.back, self.channels, self.stride = front, back, channels, stride
-        *size, width = sample.shape[1:]
-        inner: dict[str, Any] = {"leaky": True, "hidden": max(width, channels)}
-        self._encoder = LCFCEncoder(channels, stride, **inner, name="lcfc_encoder")
-        self._decoder = LCFCDecoder(width, stride, size, relu=bool(sample.min() >= 0), **inner, name="lcfc_decoder")
         features, kept, steps = inputs = [
             keras.Input(shape) for shape in (sample.shape[1:], (1, 1, channels), (1, 1, 1))
         ]
-        code = _UNSENT + (self._encoder(features) - _UNSENT) * kept
-        restored = self._decoder(_UNSENT + (quantize(code, steps) - _UNSENT) * kept)
-        start_from_components(self._encoder, self._decoder, (lessons.read(rows)[0] for rows in lessons.batches()))
+        code, restored = self._build(features, kept, steps, lessons)
         error = ops.mean(ops.square(restored - features), (1, 2, 3)) / (float(sample.var()) or 1.0)
         answers = back(restored, training=False)
         self._student = keras.Model(inputs, ops.concatenate([answers, error[:, None]], 1))
         self._tester = keras.Model(inputs, [code, answers])
-        self.weights = [*self._encoder.weights, *self._decoder.weights]
         self.code_shape = code.shape[1:3]
         # From an eighth of the channels to all of them, in steps of up to a quarter.
         ladder = np.unique(np.geomspace(1, channels, 24).round().astype(int)).tolist()
         self.widths: list[int] = [count for count in ladder if count >= channels / 8]
 
-    def learn(self, lessons: Lessons, steps: int, rng: np.random.Generator) -> None:
-        """Learn to give the original's answers."""
+    def _build(self, features: Tensor, kept: Tensor, steps: Tensor, lessons: Lessons) -> tuple[Tensor, Tensor]:
+        """Make the layers and set `weights`. Returns the code, and the features that the server gets back from it."""
+        *size, width = features.shape[1:]
+        inner: dict[str, Any] = {"leaky": True, "hidden": max(width, self.channels)}
+        relu = bool(lessons.read(lessons.batches()[0])[0].min() >= 0)
+        self._encoder = LCFCEncoder(self.channels, self.stride, **inner, name="lcfc_encoder")
+        self._decoder = LCFCDecoder(width, self.stride, size, relu=relu, **inner, name="lcfc_decoder")
+        code = _UNSENT + (self._encoder(features) - _UNSENT) * kept
+        restored = self._decoder(_UNSENT + (quantize(code, steps) - _UNSENT) * kept)
+        start_from_components(self._encoder, self._decoder, (lessons.read(rows)[0] for rows in lessons.batches()))
+        self.weights = [*self._encoder.weights, *self._decoder.weights]
+        return code, restored
+
+    def message_size(self, code: np.ndarray, bits: int) -> int:
+        return len(Codec(code.shape, bits).encode(code))
+
+    def learn(
+        self, lessons: Lessons, steps: int, rng: np.random.Generator, only: tuple[int, int] | None = None
+    ) -> None:
+        """Learn to give the original's answers, at every setting or at `only` those channels and bits."""
         optimizer = Soap(_RATE, geometry_of(Graph(self._student)))
         optimizer.build(self._student.trainable_variables)
         self._student.compile(optimizer, _answer_loss)
         for step in progress(range(steps), "training the compressor"):
             features, answers = lessons.read(rng.integers(len(lessons), size=_BATCH), step % len(lessons.views))
-            settings = self._settings(rng.choice(self.widths, _BATCH), rng.choice(BITS, _BATCH, p=_BIT_CHANCES))
+            drawn = rng.choice(self.widths, _BATCH), rng.choice(BITS, _BATCH, p=_BIT_CHANCES)
+            settings = self._settings(*(np.tile(only, (_BATCH, 1)).T if only else drawn))
             optimizer.prepare_step(step, steps, _RATE)
             self._student.train_on_batch([features, *settings], answers)
 

@@ -20,7 +20,6 @@ from zoo.training.checkpoints import restore_checkpoint, save_checkpoint
 
 from .compressor import BITS, Compressor, Lessons
 from .cutting import Cut, cuts, find_cut, halves
-from .wire import Codec
 
 _SHAPES_TRIED, _STRIDES = 2, (1, 2)
 # The widest code has a value for every eight pixels. Past that, a WebP file is smaller.
@@ -71,7 +70,7 @@ class _Trial:
 
     def _measure(self, channels: int, bits: int, slope: float) -> Setting:
         codes, answers = self.compressor.try_setting(self.tuning, channels, bits)
-        size = np.mean([len(Codec(code.shape, bits).encode(code)) for code in codes])
+        size = np.mean([self.compressor.message_size(code, bits) for code in codes])
         losses, divergence = self._errors(answers)
         figures = float(size), max(float(losses.mean()), slope * divergence), divergence
         return Setting(self.cut, self.compressor.stride, channels, bits, *figures, self.compressor)
@@ -89,13 +88,7 @@ class _Trial:
         return max(loss / max(fmean(divergences), 1e-12), _LEAST_LOSS_PER_DIVERGENCE)
 
     def _errors(self, answers: np.ndarray) -> tuple[np.ndarray, float]:
-        """How much less the original believes in each answer than in its own, and the mean divergence.
-
-        If the original's probabilities are true, the first is the accuracy lost.
-        """
-        wanted = self.tuning.answers[0]
-        losses = wanted.max(axis=1) - wanted[np.arange(len(wanted)), answers.argmax(axis=1)]
-        return losses, mean_divergence(wanted, answers)
+        return self.tuning.losses(answers), mean_divergence(self.tuning.answers[0], answers)
 
 
 def search(

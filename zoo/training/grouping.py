@@ -8,9 +8,12 @@ from zoo.graph import Graph, Node
 from zoo.graph.channels import Space, find_spaces
 
 _MOST_ROUNDS = 20
+_Seats = tuple[dict[Node, np.ndarray], dict[Node, np.ndarray]]
 
 
-def choose_groups(model: keras.Model, variances: dict[str, np.ndarray], seed: int = 0, tries: int = 4) -> float:
+def choose_groups(
+    model: keras.Model, variances: dict[str, np.ndarray], seed: int = 0, tries: int = 4, shuffles: bool = True
+) -> float:
     """Set the groups of FLGC layers to keep as much of their kernels' effect as they can.
 
     A weight's effect is its square times the variance of its input channel, which `variances`
@@ -18,13 +21,14 @@ def choose_groups(model: keras.Model, variances: dict[str, np.ndarray], seed: in
 
     Channels that one grouped layer writes and one reads are dealt evenly over all pairs of their
     groups, which lowers to a shuffle. Channels that more layers share, as along a chain of residual
-    blocks, have one grouping for all of them, which needs no reordering.
+    blocks, have one grouping for all of them, which needs no reordering. Without `shuffles`, all are so.
     """
     graph = Graph(model)
     effects = {node: _effect(node, variances[node.name]) for node in graph.nodes.values() if node.name in variances}
-    spaces = list(dict.fromkeys(find_spaces(graph).values()))
+    spaces = dict.fromkeys(find_spaces(graph).values())
+    seats = [_seats(space, effects, shuffles) for space in spaces if effects.keys() & {*space.writers, *space.readers}]
     rng = np.random.default_rng(seed)
-    best = max((_Search(effects, spaces, rng) for _ in range(tries)), key=_Search.converge)
+    best = max((_Search(effects, seats, rng) for _ in range(tries)), key=_Search.converge)
     for node in effects:
         node.op.set_groups(best.reads[node], best.writes[node])
     return best.kept()
@@ -38,11 +42,11 @@ def _effect(node: Node, variance: np.ndarray) -> np.ndarray:
 class _Search:
     """From a random start, reassigns one space at a time by the Hungarian method."""
 
-    def __init__(self, effects: dict[Node, np.ndarray], spaces: list[Space], rng: np.random.Generator) -> None:
+    def __init__(self, effects: dict[Node, np.ndarray], seats: list[_Seats], rng: np.random.Generator) -> None:
         self.effects = effects
         self.reads: dict[Node, np.ndarray] = {}
         self.writes: dict[Node, np.ndarray] = {}
-        self.seats = [_seats(space, effects) for space in spaces if effects.keys() & {*space.writers, *space.readers}]
+        self.seats = seats
         for written, read in self.seats:
             self._seat(written, read, rng.permutation(len(next(iter((written | read).values())))))
 
@@ -70,12 +74,12 @@ class _Search:
         return effect @ np.eye(node.op.group_count)[other_side]
 
 
-def _seats(space: Space, grouped: dict[Node, np.ndarray]) -> tuple[dict[Node, np.ndarray], dict[Node, np.ndarray]]:
+def _seats(space: Space, grouped: dict[Node, np.ndarray], shuffles: bool) -> _Seats:
     """For each grouped writer and reader of a space, the group that each of its seats belongs to."""
     seat = np.arange(space.width)
     written = {node: seat % node.op.group_count for node in space.writers if node in grouped}
     read = {node: seat % node.op.group_count for node in space.readers if node in grouped}
-    if len(written) == len(read) == 1:
+    if shuffles and len(written) == len(read) == 1:
         (writer_seats,), ((reader, reader_seats),) = written.values(), read.items()
         read[reader] = np.empty_like(reader_seats)
         read[reader][np.argsort(writer_seats, kind="stable")] = reader_seats

@@ -20,6 +20,12 @@ def inherit(student: keras.Model, teacher: keras.Model, photos: np.ndarray, seed
         if weights := getattr(node.op, "weights", None):
             for weight, value in zip(weights, theirs.nodes[name].op.get_weights(), strict=False):
                 weight.assign(value)
+    return choose_groups(student, input_variances(student, teacher, photos), seed)
+
+
+def input_variances(student: keras.Model, teacher: keras.Model, photos: np.ndarray) -> dict[str, np.ndarray]:
+    """For each grouped layer of the student, how much the channels vary that the teacher's dense form of it reads."""
+    ours, theirs = Graph(student), Graph(teacher)
     feeds = {name: theirs.nodes[name].inputs[0].name for name, node in ours.nodes.items() if type(node.op) is FLGC}
     moments = channel_moments(teacher, list(dict.fromkeys(feeds.values())), photos)
-    return choose_groups(student, {name: moments[feed][1] for name, feed in feeds.items()}, seed)
+    return {name: moments[feed][1] for name, feed in feeds.items()}
