@@ -56,8 +56,8 @@ def pack(model: keras.Model, name: str) -> str:
     """Write the packaged weights, and round those of `model` as they are rounded. Returns their checksum."""
     path = zoo_weights.FOLDER / f"{name}.npz"
     weight_files.save_packed(model, path)
-    weight_files.load_packed(model, path, sha256(path))
-    return sha256(path)
+    weight_files.load_packed(model, path, checksum := sha256(path))
+    return checksum
 
 
 @contextmanager

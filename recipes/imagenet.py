@@ -25,12 +25,16 @@ def add_photo_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--set-aside", type=int, default=512, help="photos kept out of training, to draw the curve")
 
 
+def shuffled_photos(folders: list[Path], fewest: int) -> list[Path]:
+    paths = sorted(p for folder in folders for p in folder.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
+    if len(paths) < fewest:
+        raise SystemExit(f"expected at least {fewest} JPEG photos")
+    return [paths[index] for index in np.random.default_rng(0).permutation(len(paths))]
+
+
 def split_photos(folders: list[Path], set_aside: int, size: int) -> tuple[list[Path], np.ndarray]:
     """The paths to train on, and the pixels of the photos that are set aside."""
-    paths = sorted(p for folder in folders for p in folder.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
-    if len(paths) < set_aside + 2 * BATCH:
-        raise SystemExit(f"expected at least {set_aside + 2 * BATCH} JPEG photos")
-    paths = [paths[index] for index in np.random.default_rng(0).permutation(len(paths))]
+    paths = shuffled_photos(folders, set_aside + 2 * BATCH)
     held = np.array([Image.open(path).convert("RGB").resize((size, size)) for path in paths[:set_aside]])
     return paths[set_aside:], held
 

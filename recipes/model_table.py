@@ -1,4 +1,4 @@
-"""Write the model table and the README's picture from the registry, the cards and `docs/model_figures.json`.
+"""Write the model table from the registry, the cards and `docs/model_figures.json`.
 
     python -m recipes.model_table [--measure FOLDER --validation LIST]
 
@@ -23,12 +23,10 @@ from zoo.models.registry import PRESETS, Preset
 from zoo.runtime import open_runner
 
 from .imagenet import read_validation
-from .picture import bars
 from .speed import as_recipes_leave_it, export_peer
 
 PAGE = Path(__file__).parents[1] / "docs" / "models.md"
 FIGURES = PAGE.with_name("model_figures.json")
-PICTURE, PICTURED = PAGE.with_name("speed.svg"), ("mobilenetv2", "mobilenetv2_flgc_g4", "resnet50", "resnet50_flgc_g4")
 HEADER = "| name | px | MB | MAdds | ms | speed | accuracy | published | weights |"
 
 
@@ -72,12 +70,6 @@ def table() -> str:
     return "\n".join([HEADER, "|---" * (HEADER.count("|") - 1) + "|", *rows, ""])
 
 
-def picture() -> str:
-    figures = json.loads(FIGURES.read_text("utf-8"))
-    scores = {name: (zoo_weights.card(name) or {}).get("measured", figures[name]).get("top1") for name in PICTURED}
-    return bars([(name, figures[name]["milliseconds"], score) for name, score in scores.items() if score])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--measure", type=Path, metavar="FOLDER")
@@ -89,7 +81,6 @@ def main() -> None:
         FIGURES.write_text(json.dumps(measure(args.measure, args.validation), indent=2) + "\n", "utf-8")
     page = re.sub(re.escape(HEADER) + r"\n(\|.*\n)*", lambda _: table(), PAGE.read_text("utf-8"))
     PAGE.write_text(page, "utf-8")
-    PICTURE.write_text(picture(), "utf-8")
 
 
 if __name__ == "__main__":

@@ -1,26 +1,34 @@
-"""The README's picture: the latency of dense and grouped ImageNet models, with their accuracy beside it."""
+"""The README's plot, from the rows of `recipes.front`."""
 
-from collections.abc import Sequence
+import itertools
+from pathlib import Path
+from typing import Any
 
-_LEFT, _LONGEST, _ROW = 190, 330, 30
+import matplotlib
+from matplotlib.figure import Figure
+
+# The title of each set, and the exported file that its score belongs to.
+_SETS = {
+    "imagenet": ("ImageNet sample", "whole"),
+    "flowers": ("Flowers, linear head", "features"),
+    "caltech": ("Caltech-101, linear head", "features"),
+}
+_COSTS = {"milliseconds": "milliseconds, one Zen 4 thread", "megabytes": "float32 file, MB"}
 
 
-def bars(rows: Sequence[tuple[str, float, float]]) -> str:
-    """An SVG file with a bar for each (name, milliseconds, top-1)."""
-    slowest, height = max(milliseconds for _, milliseconds, _ in rows), _ROW * len(rows) + 44
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 700 {height}" font-family="sans-serif" font-size="14">',
-        f'<rect width="700" height="{height}" fill="white"/>',
-        f'<text x="{_LEFT}" y="20" fill="#566170">LiteRT, one Zen 4 thread</text>',
-        '<text x="690" y="20" fill="#566170" text-anchor="end">top-1 on an ImageNet sample</text>',
-    ]
-    for index, (name, milliseconds, accuracy) in enumerate(rows):
-        y, length = 52 + _ROW * index, round(_LONGEST * milliseconds / slowest)
-        colour = "#1f66c1" if "flgc" in name else "#9aa5b4"
-        parts += [
-            f'<text x="{_LEFT - 10}" y="{y}" text-anchor="end">{name}</text>',
-            f'<rect x="{_LEFT}" y="{y - 15}" width="{length}" height="20" fill="{colour}"/>',
-            f'<text x="{_LEFT + length + 8}" y="{y}">{milliseconds:.1f} ms</text>',
-            f'<text x="690" y="{y}" text-anchor="end">{accuracy:.1f}</text>',
-        ]
-    return "\n".join([*parts, "</svg>\n"])
+def draw_front(rows: list[dict[str, Any]], path: Path) -> None:
+    figure = Figure((11, 7.2), layout="constrained")
+    grid = figure.subplots(len(_COSTS), len(_SETS)).ravel()
+    for axes, (cost, key) in zip(grid, itertools.product(_COSTS, _SETS), strict=True):
+        title, kind = _SETS[key]
+        for name, members in itertools.groupby(rows, lambda row: row["name"]):
+            points = [(row[kind][cost], row[key], row["side"]) for row in members]
+            marker = "s" if "flgc" in name else "^" if name[0].isdigit() else "o"
+            axes.plot(*list(zip(*points, strict=True))[:2], marker=marker, label=name)
+            for x, y, side in points * (len(points) > 1):
+                axes.annotate(str(side), (x, y), (5, -9), textcoords="offset points", fontsize=7)
+        axes.set(title=title, xlabel=_COSTS[cost], ylabel="top-1, %", xlim=(0, 1.12 * axes.get_xlim()[1]))
+        axes.grid(alpha=0.3)
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "zoo"}):
+        figure.savefig(path, metadata={"Date": None})

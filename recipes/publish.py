@@ -42,6 +42,10 @@ def _measure(model: keras.Model, preset: Preset, validation: Path) -> dict[str, 
     return {"on": f"{len(photos):,} {kind} {files}", **score(model, photos)}
 
 
+def _filters(model: keras.Model) -> dict[str, int]:
+    return {layer.name: layer.filters for layer in model.layers if hasattr(layer, "filters")}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model")
@@ -55,8 +59,8 @@ def main() -> None:
         parser.error("the card needs --data")
     checksum = pack(model, args.model)
     measured = _measure(model, preset, args.validation)
-    if args.model.endswith("_pruned"):
-        entries["filters"] = {layer.name: layer.filters for layer in model.layers if hasattr(layer, "filters")}
+    if _filters(model) != _filters(zoo.load(args.model, weights=None)):
+        entries["filters"] = _filters(model)
     if entries["teacher"]:
         teacher = find_preset(entries["teacher"])
         measured["teacher"] = score(zoo.load(teacher.name), read_validation(args.validation, teacher.size[0]))

@@ -1,6 +1,8 @@
-"""The speed tables: each grouped model against its dense peer, turn about in LiteRT on one thread.
+"""The speed tables: each grouped model against its dense peer, turn about in LiteRT on one thread and on two.
 
-python -m recipes.speed [mobilenetv2] [resnet50]
+python -m recipes.speed mobilenetv2|resnet50 [PHOTOS]
+
+With a folder of PHOTOS to calibrate on, the table also has int8 files.
 """
 
 import contextlib
@@ -15,6 +17,8 @@ import tensorflow as tf
 
 import zoo
 from zoo.cli import main as command
+from zoo.data.sources import as_images
+from zoo.exporting.tflite import write_tflite
 from zoo.graph import Graph, Node, Tensor
 from zoo.layers import FLGC
 from zoo.models.registry import PRESETS
@@ -52,22 +56,26 @@ def with_fixed_groups(model: keras.Model) -> keras.Model:
     return Graph(model).rebuild(visit)
 
 
-def main(*families: str) -> None:
+def main(dense: str, photos: str | None = None) -> None:
     keras.utils.set_random_seed(0)
+    (application, rounds), preset = PEERS[dense], PRESETS[f"{dense}_flgc_g4"]
+    grouped = zoo.load(preset.name)
+    models = {
+        dense: zoo.load(dense, input_size=preset.input_size),
+        preset.name: grouped,
+        "arbitrary_groups": zoo.load(preset.name, weights=None),
+        "fixed_groups": with_fixed_groups(grouped),
+    }
+    sample = as_images(photos, grouped.input_shape[1:], 16).pixels(np.arange(16)) if photos else None
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for dense in families or PEERS:
-            application, rounds = PEERS[dense]
-            preset = PRESETS[f"{dense}_flgc_g4"]
-            grouped = zoo.load(preset.name) if preset.weights else as_recipes_leave_it(preset.name)
-            models = {
-                dense: zoo.load(dense, input_size=preset.input_size),
-                preset.name: grouped,
-                "arbitrary_groups": zoo.load(preset.name, weights=None),
-                "fixed_groups": with_fixed_groups(grouped),
-            }
-            export_peer(application, preset.size[0], Path("keras.applications.tflite"))
-            files = [zoo.export(model, f"{name}.tflite").path for name, model in models.items()]
-            command(["bench", "keras.applications.tflite", *files, "--rounds", str(rounds)])
+        export_peer(application, preset.size[0], Path("keras.applications.tflite"))
+        files = [zoo.export(model, f"{name}.tflite").path for name, model in models.items()]
+        # Only their speed counts here, so they go without the check of accuracy.
+        for name in (dense, preset.name, "fixed_groups") if photos else ():
+            files.append(f"{name}_int8.tflite")
+            write_tflite(models[name], Path(files[-1]), sample)
+        for threads in ("1", "2"):
+            command(["bench", "keras.applications.tflite", *files, "--rounds", str(rounds), "--threads", threads])
 
 
 if __name__ == "__main__":

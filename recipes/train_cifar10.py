@@ -7,18 +7,15 @@ set: `recipes.publish` does that, once.
 """
 
 import argparse
-import itertools
-from collections.abc import Iterator
+import functools
 from pathlib import Path
 
-import numpy as np
-
 from .cards import start_run
-from .cifar import LICENCE, augmented, read_training
+from .cifar import BATCH, LICENCE, labelled_batches, read_training
 from .from_scratch import train_from_scratch
-from .runs import Batch, Run, add_bfloat16_argument, compute_in_bfloat16
+from .runs import Run, add_bfloat16_argument, compute_in_bfloat16
 
-BATCH, MARGIN, SMOOTHING = 64, 2, 0.1
+MARGIN, SMOOTHING = 2, 0.1
 SIDES = {0.5: 16, 0.8: 24, 1.0: 32}
 
 
@@ -35,16 +32,7 @@ def main() -> None:
         compute_in_bfloat16()
 
     photos, aside = read_training(args.cifar10, 32)
-    count, classes = len(photos) // BATCH, len(photos.class_names)
-    targets = (np.eye(classes) * (1 - SMOOTHING) + SMOOTHING / classes).astype("float32")
-
-    def batches(start: int) -> Iterator[Batch]:
-        for epoch in itertools.count(start // count):
-            images, labels = augmented(photos, np.random.default_rng(epoch), MARGIN)
-            for index in range(max(0, start - epoch * count), count):
-                rows = slice(index * BATCH, (index + 1) * BATCH)
-                yield images[rows], targets[labels[rows]]
-
+    batches = functools.partial(labelled_batches, photos, MARGIN, SMOOTHING)
     start_run(
         args.work,
         data=f"CIFAR-10 (Krizhevsky, 2009): its training images less {len(aside):,}",

@@ -11,7 +11,7 @@ its state in FOLDER and goes on from there when started again. It never reads th
 import argparse
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import keras
@@ -47,7 +47,7 @@ def starting_model(args: argparse.Namespace, photos: Photos) -> keras.Model:
     return model
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("market", type=Path)
     parser.add_argument("--work", type=Path, required=True)
@@ -58,7 +58,7 @@ def main() -> None:
     parser.add_argument("--groups", type=int, default=1)
     parser.add_argument("--non-local", type=int, default=0, help="how many blocks to add")
     add_bfloat16_argument(parser)
-    args = parser.parse_args()
+    args = parser.parse_args(arguments)
 
     settings = ("start", "epochs", "rate", "prune", "groups", "non_local")
     given = [f"--{name.replace('_', '-')} {getattr(args, name)}" for name in settings if getattr(args, name)]

@@ -15,13 +15,22 @@ from typing import Any
 from zoo.data.folders import find_classes
 
 
+def every_fifth(classes: dict[str, list[Path]]) -> list[dict[str, list[Path]]]:
+    """The photos to train on, and those held out: of each class, the first of every five by name."""
+    ordered = {label: list(enumerate(sorted(paths))) for label, paths in classes.items()}
+    return [
+        {label: [path for index, path in paths if (index % 5 == 0) == held] for label, paths in ordered.items()}
+        for held in (False, True)
+    ]
+
+
 def link_split(photos: Path, target: Path) -> None:
-    """Link each class's photos into `train/` and `val/`. The first of every five, by name, is held out."""
-    for label, paths in find_classes(photos).items():
-        for index, path in enumerate(sorted(paths)):
-            link = target / ("train" if index % 5 else "val") / label / f"{index}_{path.name}"
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(path.resolve())
+    """Link each class's photos into `train/` and `val/`."""
+    for part, classes in zip(("train", "val"), every_fifth(find_classes(photos)), strict=True):
+        for label, paths in classes.items():
+            (folder := target / part / label).mkdir(parents=True, exist_ok=True)
+            for index, path in enumerate(paths):
+                (folder / f"{index}_{path.name}").symlink_to(path.resolve())
 
 
 def run_command(*arguments: str | Path) -> dict[str, Any]:

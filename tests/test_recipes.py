@@ -3,11 +3,20 @@ import itertools
 import keras
 import numpy as np
 import pytest
-from conftest import outputs, small_net
+from conftest import noise, outputs, randomise, small_net
 
-from recipes import from_scratch, runs
+from recipes import distil_long, from_scratch, runs
+from recipes.bottlenet import through_jpeg
 from recipes.cards import finished_run, read_curve, start_run
+from recipes.on_jax.classroom import Classroom
+from recipes.on_jax.steps import orthogonalised
+from recipes.on_jax.students import Settings, Student
+from zoo.graph import Graph
 from zoo.graph.lowering import Lowering
+from zoo.models.blocks import conv_unit, photo_input
+from zoo.models.loading import with_head
+from zoo.training.inheritance import inherit
+from zoo.training.statistics import calibrate
 
 
 def test_a_run_from_scratch_learns_resumes_and_needs_no_gather(tmp_path, monkeypatch):
@@ -37,3 +46,44 @@ def test_a_run_from_scratch_learns_resumes_and_needs_no_gather(tmp_path, monkeyp
     assert not [layer for layer in Lowering(model).model.layers if layer.name.endswith("_gather")]
     assert (keras.ops.argmax(model(images, training=True), axis=1) == labels).numpy().all()
     assert np.isfinite(outputs(model, images)).all()
+
+
+def three_units(groups):
+    photo, x = photo_input((16, 16))
+    x = conv_unit(conv_unit(x, "stem", 16, 3, 2), "expand", 16, groups=groups)
+    return with_head(keras.Model(photo, conv_unit(x, "depthwise", None, 3, 2)), list("abc"), "three")
+
+
+def test_a_student_on_jax_learns_resumes_and_leaves_a_model_that_scores_the_same(tmp_path):
+    photos, teacher, model = noise(32, 16).astype("uint8"), randomise(three_units(1)), three_units(4)
+    calibrate(teacher, photos)
+    inherit(model, teacher, photos)
+    student, again = (Student(model, Graph(teacher), Settings(0.02)) for _ in range(2))
+    room = Classroom(Graph(teacher), [student], photos, photos[:16], 16)
+    before = room.score(student)
+    for step, taught in zip(range(200), room.lessons(0, 0), strict=False):
+        student.learn(taught, step / 200)
+    assert room.score(student)["error"] < before["error"] / 3
+
+    student.save(tmp_path / "checkpoint.npz", 0.9)
+    distil_long.teach(room, {tmp_path: (again, 1)}, 0.1, 0)
+    (point,) = read_curve(tmp_path)
+    assert point["crops"] > 200 * distil_long.BATCH
+    wanted, got = outputs(teacher, photos[:16]), outputs(again.finished(), photos[:16])
+    assert point["divergence"] == pytest.approx(np.sum(wanted * np.log(wanted / got)) / 16, abs=1e-4)
+    assert not model.get_layer("expand").kernel.numpy()[:, :, ~model.get_layer("expand").get_mask()].any()
+
+
+def test_muon_evens_out_each_kernel_and_keeps_its_groups():
+    rng = np.random.default_rng(0)
+    mask = np.arange(8)[:, None] % 2 == np.arange(24) % 2
+    grouped, tall = orthogonalised([rng.normal(size=(1, 1, 8, 24)) * mask, 100 * rng.normal(size=(3, 3, 3, 4))])
+    assert not np.asarray(grouped)[0, 0][~mask].any()
+    for kernel in (grouped, tall):
+        np.testing.assert_allclose(np.linalg.svd(kernel.reshape(-1, kernel.shape[-1]), compute_uv=False), 1, atol=0.35)
+
+
+@pytest.mark.parametrize("shape", [(16, 16, 5), (4, 4, 7)])
+def test_the_baseline_gets_its_tiles_back_in_place(shape):
+    code = np.random.default_rng(0).normal(size=shape)
+    assert np.std(through_jpeg(code, 8) - code) < 0.3 < np.std(through_jpeg(code, 4) - code)

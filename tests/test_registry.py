@@ -54,7 +54,6 @@ def test_included_weights_have_a_full_card_and_their_own_head(name):
 
 def test_the_table_in_the_docs_follows_the_registry_and_the_cards():
     assert model_table.table() in model_table.PAGE.read_text("utf-8")
-    assert model_table.picture() == model_table.PICTURE.read_text("utf-8")
 
 
 def test_pruned_weights_bring_their_own_widths(tmp_path, monkeypatch):

@@ -67,6 +67,7 @@ PRESETS = {
     preset.name: preset
     for preset in [
         Preset("mobilenetv2", "MobileNetV2, dense", "mobilenetv2", hub=_MOBILENETV2),
+        Preset("mobilenetv2_160px", "MobileNetV2, dense, distilled for a smaller input", "mobilenetv2", {}, 160),
         *(
             Preset(f"mobilenetv2_flgc_g{g}", f"MobileNetV2 with {g} learnable groups", "mobilenetv2", {"groups": g})
             for g in range(2, 9)
