@@ -11,10 +11,10 @@ import keras
 import numpy as np
 from keras import layers
 
-from zoo.files import replacing
 from zoo.graph import Graph
 from zoo.graph.folding import foldable
 from zoo.layers import FLGC
+from zoo.training.checkpoints import read_checkpoint, save_checkpoint
 from zoo.training.matching import comparable, landmarks, last_pooling, shared_prefix
 
 from .networks import Array, Part, Weights
@@ -83,15 +83,13 @@ class Student:
         return self.model
 
     def save(self, path: Path, progress: float) -> None:
-        with replacing(path) as draft, draft.open("wb") as file:
-            np.savez(file, *jax.device_get(jax.tree.leaves(self._state)), progress=progress)
+        save_checkpoint(path, jax.device_get(jax.tree.leaves(self._state)), {"progress": progress})
 
     def restore(self, path: Path) -> float:
         """Returns the progress that was saved."""
-        with np.load(path) as saved:
-            leaves = [saved[f"arr_{index}"] for index in range(len(saved.files) - 1)]
-            self._state = jax.device_put(jax.tree.unflatten(jax.tree.structure(self._state), leaves))
-            return float(saved["progress"])
+        leaves, notes = read_checkpoint(path, jax.tree.leaves(self._state))
+        self._state = jax.device_put(jax.tree.unflatten(jax.tree.structure(self._state), leaves))
+        return notes["progress"]
 
     def _needed(self, taught: dict[str, Array]) -> dict[str, Array]:
         return {name: taught[name] for name in self.part.given + self.part.wanted}

@@ -15,9 +15,9 @@ from zoo.files import replacing
 FORMAT = 1
 
 
-def save_checkpoint(path: Path, variables: Sequence[keras.Variable], notes: dict[str, Any]) -> None:
+def save_checkpoint(path: Path, variables: Sequence[keras.Variable | np.ndarray], notes: dict[str, Any]) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, *(variable.numpy() for variable in variables), notes=json.dumps(notes | {"format": FORMAT}))
+        np.savez(file, *map(np.asarray, variables), notes=json.dumps(notes | {"format": FORMAT}))
 
 
 def read_notes(path: Path) -> dict[str, Any]:
@@ -31,13 +31,19 @@ def read_notes(path: Path) -> dict[str, Any]:
     return notes
 
 
-def restore_checkpoint(path: Path, variables: Sequence[keras.Variable]) -> dict[str, Any]:
-    """Set the variables to their saved values, and return the notes."""
+def read_checkpoint(path: Path, variables: Sequence[Any]) -> tuple[list[np.ndarray], dict[str, Any]]:
+    """The saved value of each of the variables, and the notes."""
     notes = read_notes(path)
     with np.load(path) as saved:
         values = [saved[f"arr_{index}"] for index in range(len(saved.files) - 1)]
     if [value.shape for value in values] != [tuple(variable.shape) for variable in variables]:
         raise ZooError(f"the checkpoint {path} belongs to another model: delete it to start again")
+    return values, notes
+
+
+def restore_checkpoint(path: Path, variables: Sequence[keras.Variable]) -> dict[str, Any]:
+    """Set the variables to their saved values, and return the notes."""
+    values, notes = read_checkpoint(path, variables)
     for variable, value in zip(variables, values, strict=True):
         variable.assign(value)
     return notes
