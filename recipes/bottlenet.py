@@ -1,6 +1,6 @@
 """BottleNet (Eshratifar et al., 2019), the baseline of the LCFC paper, in the place of `zoo.split`'s compressor.
 
-Convolutions reduce the channels and then the space, and the result travels as one grey JPEG image of tiles.
+Two convolutions reduce the channels, at stride 1, and the result travels as one grey JPEG image of tiles.
 It gets what LCFC gets here: a start from principal components, the loss, the optimiser and the search.
 """
 
@@ -65,13 +65,12 @@ class BottleNet(Compressor):
         rows = np.concatenate([lessons.read(batch)[0] for batch in lessons.batches()]).reshape(-1, features.shape[-1])
         variances, components = (part[..., ::-1][..., : self.channels] for part in np.linalg.eigh(np.cov(rows.T)))
         spread, mean = np.sqrt(np.maximum(variances, 1e-4 * variances[0])), rows.mean(axis=0)
-        window = np.pad(np.ones((2, 2)), (0, 1)) if self.stride == 2 else np.pad(np.ones((1, 1)), 1)
-        patch = window[:, :, None, None] * np.eye(self.channels)
+        patch = np.pad(np.eye(self.channels)[None, None], [(1, 1), (1, 1), (0, 0), (0, 0)])
         self.weights = []
 
         def unit(x: Tensor, kernel: np.ndarray, before: Tensor, after: Tensor, kind: type = layers.Conv2D) -> Tensor:
             """A convolution, a normalisation that moves the mean from `before` to `after`, and a ReLU."""
-            conv = kind(kernel.shape[3], len(kernel), self.stride if len(kernel) > 1 else 1, "same", use_bias=False)
+            conv = kind(kernel.shape[3], len(kernel), padding="same", use_bias=False)
             x = (norm := BatchNorm(epsilon=1e-5))(conv(x))
             conv.set_weights([kernel])
             norm.set_weights([np.broadcast_to(value, norm.gamma.shape) for value in (1, after, before, 1)])
@@ -80,7 +79,7 @@ class BottleNet(Compressor):
             return layers.ReLU()(x)
 
         reduced = unit(features, (components / spread)[None, None], mean @ components / spread, _MIDDLE)
-        code = _MIDDLE + (unit(reduced, patch / window.sum(), _MIDDLE, _MIDDLE) - _MIDDLE) * kept
+        code = _MIDDLE + (unit(reduced, patch, _MIDDLE, _MIDDLE) - _MIDDLE) * kept
         widened = unit(_Jpeg()(code, kept, steps), patch, _MIDDLE, _MIDDLE, layers.Conv2DTranspose)
         back = (components * spread).T
         return code, unit(widened, back[None, None], _MIDDLE * back.sum(axis=0), mean)

@@ -3,8 +3,8 @@
     python -m recipes.split_cifar100 CIFAR100 --work FOLDER [--model resnet50]
 
 The network is the ImageNet one, fine-tuned at 64 px. As in the paper, each setting has a training of its own. The
-budget of one point applies to the expected loss, as in `zoo split`, on training images that are set aside. Only the
-chosen settings meet the test set. The run keeps its state in FOLDER and goes on from there.
+budget of one point applies to the original's lost belief in the answers (`Lessons.losses`), on training images that
+are set aside. Only the chosen settings meet the test set. The run keeps its state in FOLDER and goes on from there.
 """
 
 import argparse
