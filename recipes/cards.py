@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,14 @@ def start_run(work: Path, **entries: Any) -> None:
         raise SystemExit(f"{work} holds another run: {recorded['recipe']}")
     with replacing(path) as draft:
         draft.write_text(json.dumps(entries), "utf-8")
+
+
+def kept(path: Path, make: Callable[[], keras.Model]) -> keras.Model:
+    """A model that is made once, so that a resumed run has the same one."""
+    if not path.exists():
+        with replacing(path) as draft:
+            make().save(draft)
+    return keras.saving.load_model(path)
 
 
 def finish_run(work: Path, model: keras.Model) -> None:

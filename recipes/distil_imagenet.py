@@ -13,12 +13,11 @@ import time
 import keras
 import numpy as np
 
-from zoo.files import replacing
 from zoo.models.loading import load
 from zoo.training.distillation import Distiller
 from zoo.training.inheritance import inherit
 
-from .cards import add_point, finish_run, start_run
+from .cards import add_point, finish_run, kept, start_run
 from .imagenet import BATCH, FULL_SIZE, LICENCE, add_photo_arguments, crops, split_photos
 
 CROP_SIZE = 128
@@ -55,13 +54,13 @@ def main() -> None:
     sample = np.concatenate([next(source) for _ in range(min(4, len(paths) // BATCH))])
 
     teacher = load(args.teacher)
-    start, checkpoint = args.work / "start.keras", args.work / "checkpoint.npz"
-    if not start.exists():
+
+    def start() -> keras.Model:
         student = load(args.model, weights=None)
         print(f"the groups keep {inherit(student, teacher, sample[:64]):.1%} of the kernels' effect", flush=True)
-        with replacing(start) as draft:
-            student.save(draft)
-    student = keras.saving.load_model(start)
+        return student
+
+    student, checkpoint = kept(args.work / "start.keras", start), args.work / "checkpoint.npz"
     run = Distiller(student, teacher, sample[:64], args.steps, args.rate, args.reuse)
     if checkpoint.exists():
         run.restore(checkpoint)

@@ -11,7 +11,6 @@ Each student gets a folder in FOLDER, for `recipes.publish`, and goes on from th
 import argparse
 import re
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +20,6 @@ import numpy as np
 import zoo
 from zoo.compression.plans import Plan
 from zoo.data.images import resize
-from zoo.files import replacing
 from zoo.graph import Graph
 from zoo.layers import FLGC
 from zoo.training.inheritance import inherit
@@ -33,13 +31,6 @@ from .on_jax.students import Settings, Student
 
 TEACHER, BATCH, SET_ASIDE, SAMPLE, POINTS = "mobilenetv2", 256, 1024, 256, 10
 FADE = 0.08
-
-
-def kept(path: Path, make: Callable[[], keras.Model]) -> keras.Model:
-    if not path.exists():
-        with replacing(path) as draft:
-            make().save(draft)
-    return on_host(path)
 
 
 def starting_model(name: str, teacher: keras.Model, sample: np.ndarray) -> keras.Model:
@@ -85,10 +76,10 @@ def main() -> None:
 
     paths = shuffled_photos(args.photos, SET_ASIDE + BATCH)
     sample = read_squares(paths[-SAMPLE:], FULL_SIZE)
-    teacher = kept(args.work / "teacher.keras", lambda: zoo.load(TEACHER))
+    teacher = on_host(args.work / "teacher.keras", lambda: zoo.load(TEACHER))
     graph, students = Graph(teacher), {}
     for name, _, every in (entry.partition(":") for entry in args.students):
-        model = kept(args.work / name / "start.keras", partial(starting_model, name, teacher, sample))
+        model = on_host(args.work / name / "start.keras", partial(starting_model, name, teacher, sample))
         # A student without groups starts much nearer to its teacher.
         rate = args.rate if any(type(layer) is FLGC for layer in model.layers) else args.rate / 3
         students[args.work / name] = Student(model, graph, Settings(rate, fade=FADE)), int(every or 1)

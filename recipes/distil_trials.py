@@ -20,9 +20,9 @@ from zoo.training.grouping import choose_groups
 from zoo.training.inheritance import input_variances
 
 from .cards import add_point, read_curve
-from .distil_long import BATCH, SAMPLE, SET_ASIDE, TEACHER, kept, starting_model
+from .distil_long import BATCH, SAMPLE, SET_ASIDE, TEACHER, starting_model
 from .imagenet import FULL_SIZE, shuffled_photos
-from .on_jax.classroom import Classroom, read_squares
+from .on_jax.classroom import Classroom, on_host, read_squares
 from .on_jax.students import Settings, Student
 
 TRIALS: dict[str, dict[str, Any]] = {
@@ -63,12 +63,12 @@ def main() -> None:
 
     paths = shuffled_photos(args.photos, SET_ASIDE + BATCH)
     sample = read_squares(paths[-SAMPLE:], FULL_SIZE)
-    teacher = kept(args.work / "teacher.keras", lambda: zoo.load(TEACHER))
+    teacher = on_host(args.work / "teacher.keras", lambda: zoo.load(TEACHER))
     graph, done, students = Graph(teacher), {point["trial"] for point in read_curve(args.work)}, {}
 
     @functools.cache
     def start(pattern: str) -> keras.Model:
-        return kept(args.work / f"{pattern}.keras", lambda: grouped(pattern, teacher, sample))
+        return on_host(args.work / f"{pattern}.keras", lambda: grouped(pattern, teacher, sample))
 
     for trial in (trial for trial in args.only if trial not in done):
         changes = dict(TRIALS[trial])

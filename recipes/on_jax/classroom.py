@@ -1,7 +1,7 @@
 """A teacher, its photos, and the batches that it answers for its students."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,17 +10,19 @@ import keras
 import numpy as np
 from PIL import Image, ImageOps
 
+from zoo.data.images import read_image
 from zoo.graph import Graph
 
+from ..cards import kept
 from .networks import Array, Part, Weights
 from .students import Student
 from .views import views
 
 
-def on_host(path: Path) -> keras.Model:
-    """Keras builds a model in hundreds of small operations, and an accelerator would compile each."""
+def on_host(path: Path, make: Callable[[], keras.Model]) -> keras.Model:
+    """`kept`, on the CPU. Keras builds a model in hundreds of small operations, and an accelerator compiles each."""
     with jax.default_device(jax.devices("cpu")[0]):
-        return keras.saving.load_model(path)
+        return kept(path, make)
 
 
 def read_squares(paths: Sequence[Path], side: int) -> np.ndarray:
@@ -28,7 +30,7 @@ def read_squares(paths: Sequence[Path], side: int) -> np.ndarray:
     photos = np.empty((len(paths), side, side, 3), "uint8")
 
     def read(index: int) -> None:
-        photos[index] = ImageOps.fit(Image.open(paths[index]).convert("RGB"), (side, side))
+        photos[index] = ImageOps.fit(Image.fromarray(read_image(paths[index])), (side, side))
 
     with ThreadPoolExecutor() as threads:
         list(threads.map(read, range(len(paths))))
