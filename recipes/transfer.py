@@ -1,8 +1,9 @@
 """A row of the transfer table: `zoo train` with its defaults, with every fifth photo of each class held out.
 
-python -m recipes.transfer PHOTOS [options for zoo train]
+python -m recipes.transfer PHOTOS [--fold 0..4] [options for zoo train]
 """
 
+import argparse
 import json
 import resource
 import subprocess
@@ -15,18 +16,18 @@ from typing import Any
 from zoo.data.folders import find_classes
 
 
-def every_fifth(classes: dict[str, list[Path]]) -> list[dict[str, list[Path]]]:
-    """The photos to train on, and those held out: of each class, the first of every five by name."""
+def every_fifth(classes: dict[str, list[Path]], fold: int = 0) -> list[dict[str, list[Path]]]:
+    """The photos to train on, and those held out: of each class, number `fold` of every five by name."""
     ordered = {label: list(enumerate(sorted(paths))) for label, paths in classes.items()}
     return [
-        {label: [path for index, path in paths if (index % 5 == 0) == held] for label, paths in ordered.items()}
+        {label: [path for index, path in paths if (index % 5 == fold) == held] for label, paths in ordered.items()}
         for held in (False, True)
     ]
 
 
-def link_split(photos: Path, target: Path) -> None:
+def link_split(photos: Path, target: Path, fold: int = 0) -> None:
     """Link each class's photos into `train/` and `val/`."""
-    for part, classes in zip(("train", "val"), every_fifth(find_classes(photos)), strict=True):
+    for part, classes in zip(("train", "val"), every_fifth(find_classes(photos), fold), strict=True):
         for label, paths in classes.items():
             (folder := target / part / label).mkdir(parents=True, exist_ok=True)
             for index, path in enumerate(paths):
@@ -53,11 +54,15 @@ def trained_dense(photos: str, work: str) -> Path:
     return dense
 
 
-def main(photos: str, *options: str) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--fold", type=int, choices=range(5), default=0)
+    args, options = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as folder:
-        link_split(Path(photos), Path(folder))
+        link_split(args.photos, Path(folder), args.fold)
         print(json.dumps(run_command("train", folder, "-o", f"{folder}/model.tflite", *options)))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

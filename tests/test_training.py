@@ -104,6 +104,13 @@ def test_validation_photos_change_nothing_in_the_model(photos):
     assert evaluate(KerasRunner(model), val).accuracy == pytest.approx(last.val_accuracy)
 
 
+@pytest.mark.parametrize(
+    ("sizes", "rate"), [([8, 8], 0.005), ([60, 60, 9000], 0.005), ([240, 240], 0.01), ([9000, 9000], 0.015)]
+)
+def test_the_rate_follows_the_usual_size_of_a_class(sizes, rate):
+    assert fine_tuning.peak_rate(np.repeat(range(len(sizes)), sizes)) == pytest.approx(rate)
+
+
 def test_fine_tuning_that_hurts_is_dropped(photos, monkeypatch):
     monkeypatch.setattr(fine_tuning, "_RATE", 30.0)
     model, history = run(photos)

@@ -15,8 +15,13 @@ from .history import History, Point, accuracy_and_loss
 from .soap import Geometry, Soap
 
 _BATCH = 32
-_RATE = 0.005
+_RATE, _FEW_PHOTOS, _MOST_RAISE = 0.005, 60, 3
 _SMOOTHING = 0.05
+
+
+def peak_rate(labels: np.ndarray) -> float:
+    """With few photos a class, a model does best near its pretrained weights. With more, it gains from leaving them."""
+    return _RATE * float(np.clip(np.sqrt(np.median(np.bincount(labels)) / _FEW_PHOTOS), 1, _MOST_RAISE))
 
 
 def fine_tune(
@@ -35,7 +40,8 @@ def fine_tune(
 
     A `checkpoint` that a run with the same `run_id` left is resumed.
     """
-    optimizer = Soap(_RATE, geometry)
+    rate = peak_rate(train.labels)
+    optimizer = Soap(rate, geometry)
     optimizer.build(tail.trainable_variables)
     tail.compile(optimizer, keras.losses.CategoricalCrossentropy(label_smoothing=_SMOOTHING), metrics=["accuracy"])
     state = [*tail.trainable_variables, *optimizer.variables]
@@ -50,7 +56,7 @@ def fine_tune(
         batches = rng.permutation(len(train.labels))[: steps * _BATCH].reshape(steps, _BATCH)
         scores = []
         for step, chosen in enumerate(progress(batches, f"fine-tuning {epoch + 1}/{epochs}"), epoch * steps):
-            optimizer.prepare_step(step, epochs * steps, _RATE)
+            optimizer.prepare_step(step, epochs * steps, rate)
             scores.append(tail.train_on_batch(train.draw(chosen, rng), targets[train.labels[chosen]], weights[chosen]))
         loss, accuracy = np.mean(scores, axis=0).tolist()
         history.fine_tuning.append(Point(accuracy, loss, *accuracy_and_loss(val.through(tail), val.labels)))
