@@ -1,6 +1,6 @@
 """The split inference table: dense `mobilenetv2` through `zoo train` and `zoo split`, and the server under load.
 
-    python -m recipes.split PHOTOS FOLDER [options for zoo split]
+    python -m recipes.split PHOTOS FOLDER [--fold 0..4] [options for zoo split]
 
 The photos are held out as in `recipes.transfer`. What FOLDER already has is not made again.
 """
@@ -24,7 +24,7 @@ from zoo.data.images import read_image
 from zoo.runtime import top_labels
 from zoo.split.bundle import SERVER, Bundle
 
-from .transfer import link_split, run_command, trained_dense
+from .transfer import fold_parser, link_split, run_command, trained_dense
 
 CLIENTS, PHOTOS, ROUNDS = 32, 20, 7
 
@@ -66,14 +66,17 @@ def load_test(folder: Path, photos: Path) -> dict[str, Any]:
     return dict(zip(("served", "bare", "ratio"), np.median(rates, axis=0).round(2), strict=True)) | {"equal": equal}
 
 
-def main(photos: str, work: str, *options: str) -> None:
-    bundle = Path(work, "bundle")
+def main() -> None:
+    parser = fold_parser(__doc__)
+    parser.add_argument("work")
+    args, options = parser.parse_known_args()
+    bundle = Path(args.work, "bundle")
     with tempfile.TemporaryDirectory() as folder:
-        link_split(Path(photos), Path(folder))
+        link_split(args.photos, Path(folder), args.fold)
         if not bundle.exists():
-            print(json.dumps(run_command("split", trained_dense(folder, work), folder, "-o", bundle, *options)))
-    print(json.dumps(load_test(bundle, Path(photos))))
+            print(json.dumps(run_command("split", trained_dense(folder, args.work), folder, "-o", bundle, *options)))
+    print(json.dumps(load_test(bundle, args.photos)))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

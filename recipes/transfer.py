@@ -54,11 +54,15 @@ def trained_dense(photos: str, work: str) -> Path:
     return dense
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def fold_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--fold", type=int, choices=range(5), default=0)
-    args, options = parser.parse_known_args()
+    return parser
+
+
+def main() -> None:
+    args, options = fold_parser(__doc__).parse_known_args()
     with tempfile.TemporaryDirectory() as folder:
         link_split(args.photos, Path(folder), args.fold)
         print(json.dumps(run_command("train", folder, "-o", f"{folder}/model.tflite", *options)))

@@ -29,6 +29,8 @@ _TRIAL_PHOTOS, _MOST_PHOTOS, _FINISHING_TIMES = 600, 4000, 20
 _LEAST_LOSS_PER_DIVERGENCE = 0.25
 # Where none is within the budget, a setting with this much more divergence than the closest counts as just as close.
 _NEARLY = 1.1
+# A setting that is expected to lose the whole budget loses more than that on every second set of photos.
+_AIM = 0.8
 
 
 @dataclass(frozen=True)
@@ -131,11 +133,12 @@ def search(
     measured: list[Setting] = []
     for trial in dict.fromkeys(leaders):
         _train_once(trial.compressor, finish, folder / f"{trials.index(trial)}_long.checkpoint")
-        measured += trial.bisect(budget)
-        if within := [setting for setting in measured if setting.expected_loss <= budget]:
+        measured += trial.bisect(_AIM * budget)
+        if within := [setting for setting in measured if setting.expected_loss <= _AIM * budget]:
             return min(within, key=lambda setting: setting.bytes), measured
-    limit = _NEARLY * min(setting.divergence for setting in measured)
-    return min(measured, key=lambda setting: (max(setting.divergence, limit), setting.bytes)), measured
+    choices = [setting for setting in measured if setting.expected_loss <= budget] or measured
+    limit = _NEARLY * min(setting.divergence for setting in choices)
+    return min(choices, key=lambda setting: (max(setting.divergence, limit), setting.bytes)), measured
 
 
 def _train_once(compressor: Compressor, train: Callable[[Compressor], None], checkpoint: Path) -> None:
