@@ -3,9 +3,7 @@
 import keras
 import numpy as np
 from keras import layers, ops
-from scipy import optimize, special
 
-from zoo.data.photos import Photos
 from zoo.graph import Graph, Node, Tensor
 from zoo.layers import BatchHardTriplet
 from zoo.reid import evaluate
@@ -83,23 +81,15 @@ class TaughtLesson(Lesson):
 
 
 class IdentityLesson(Lesson):
-    """The losses of `zoo.reid.trainer`. The targets of each batch are the numbers of its identities.
+    """The losses of `zoo.reid.trainer`. The targets of each batch are the numbers of its identities."""
 
-    An embedder is saved without its classifier. Given `known` photos of everyone, that starts from their mean
-    vectors: a random one would pull a trained embedder away from what it has learned.
-    """
-
-    def __init__(self, model: keras.Model, identities: int, known: Photos | None = None) -> None:
+    def __init__(self, model: keras.Model, identities: int) -> None:
         body = with_fused_norms(any_size(model, "neck", "embedding"))
         # SOAP's steps are in proportion to the weights, so these cannot start near zero.
         reader = layers.Dense(identities, use_bias=False, kernel_initializer=keras.initializers.RandomNormal(0, 0.02))
         self.network = keras.Model(body.input, body.outputs[0])
         self.trained = keras.Model(body.input, ops.concatenate([reader(body.outputs[0]), body.outputs[1]], 1))
         self.extras, self._identities = [reader], identities
-        if known:
-            parts = known.batches(16, "starting the classifier")
-            vectors = np.concatenate([self.network.predict_on_batch(part.astype("float32")) for part in parts])
-            reader.set_weights([_nearest_mean_kernel(vectors, known.labels)])
 
     def loss(self, targets: Tensor, outputs: Tensor) -> Tensor:
         logits, features = ops.split(outputs, [self._identities], 1)
@@ -127,15 +117,6 @@ def _last_maps(model: keras.Model, kind: type = layers.Layer) -> list[str]:
     maps = [node for node, cut in zip(graph.nodes.values(), graph.cuts(), strict=True) if cut and len(node.shape) == 4]
     by_stride = {model.input_shape[1] / node.shape[1]: node.name for node in maps if isinstance(node.op, kind)}
     return [by_stride[stride] for stride in _HINT_STRIDES]
-
-
-def _nearest_mean_kernel(vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each class's mean direction, at the one length that gives the least smoothed cross-entropy."""
-    wanted = keras.utils.to_categorical(labels)
-    means = keras.utils.normalize(vectors.T @ wanted, axis=0)
-    logits, wanted = vectors @ means, wanted * (1 - SMOOTHING) + SMOOTHING / wanted.shape[1]
-    best = optimize.minimize_scalar(lambda length: -np.sum(wanted * special.log_softmax(length * logits, axis=1)))
-    return best.x * means
 
 
 def _centred(tensor: Tensor, axis: int | tuple[int, ...]) -> Tensor:

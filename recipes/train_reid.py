@@ -2,7 +2,6 @@
 
     python -m recipes.train_reid MARKET --work FOLDER --start mobilenetv2 --epochs 24
     python -m recipes.train_reid MARKET --work FOLDER --start reid_mobilenetv2 --prune 0.4 --epochs 8
-    python -m recipes.train_reid MARKET --work FOLDER --start reid_resnet50 --further --epochs 10 --rate 0.002
 
 `--prune`, `--groups` and `--non-local` are the three tools of Guan and Sun, and they combine. The run keeps
 its state in FOLDER and goes on from there when started again. It never reads the queries or the gallery:
@@ -19,7 +18,6 @@ import keras
 import numpy as np
 
 import zoo
-import zoo_weights
 from zoo.data.photos import Photos
 from zoo.layers import set_learning
 from zoo.models.embedding import with_non_local
@@ -48,15 +46,6 @@ def starting_model(args: argparse.Namespace, photos: Photos) -> keras.Model:
     return model
 
 
-def _some_of_each(labels: np.ndarray, count: int = 5) -> np.ndarray:
-    """A mask of up to `count` photos of each person, spread over their cameras by the order of the file names."""
-    chosen = np.zeros(len(labels), bool)
-    for label in np.unique(labels):
-        rows = np.flatnonzero(labels == label)
-        chosen[rows[np.linspace(0, len(rows) - 1, count).round().astype(int)]] = True
-    return chosen
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("market", type=Path)
@@ -67,25 +56,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--prune", type=float, default=0, help="the share of channels to cut")
     parser.add_argument("--groups", type=int, default=1)
     parser.add_argument("--non-local", type=int, default=0, help="how many blocks to add")
-    parser.add_argument("--further", action="store_true", help="go on with a trained embedder, at its full size")
     add_bfloat16_argument(parser)
     args = parser.parse_args(arguments)
 
     settings = ("start", "epochs", "rate", "prune", "groups", "non_local")
     given = [f"--{name.replace('_', '-')} {getattr(args, name)}" for name in settings if getattr(args, name)]
-    given += [f"--{name}" for name in ("further", "bfloat16") if getattr(args, name)]
-    training = f"{args.epochs} epochs from `{args.start}`{f', {args.prune:.0%} pruned' * bool(args.prune)}"
-    recipe = f"python -m recipes.train_reid MARKET --work FOLDER {' '.join(given)}"
-    if args.further:
-        if find_preset(args.start).labels or not (earlier := zoo_weights.card(args.start)):
-            parser.error("--further needs a --start that is a trained embedder")
-        training = f"{earlier['training']}, then {args.epochs} at full size"
-        recipe = f"{earlier['recipe']}, then recipes.publish, then {recipe}"
     start_run(
         args.work,
         data=f"Market-1501 (Zheng et al., 2015): its training people less {PEOPLE_ASIDE}",
-        training=training,
-        recipe=recipe,
+        training=f"{args.epochs} epochs from `{args.start}`{f', {args.prune:.0%} pruned' * bool(args.prune)}",
+        recipe=f"python -m recipes.train_reid MARKET --work FOLDER {' '.join(given)}{' --bfloat16' * args.bfloat16}",
         teacher=None,
         licence=LICENCE,
     )
@@ -103,11 +83,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     model, steps = kept(args.work / "start.keras", lambda: starting_model(args, train.photos)), args.epochs * len(train)
     if args.bfloat16:
         compute_in_bfloat16()
-    known = train.photos.subset(_some_of_each(train.photos.labels)) if args.further else None
-    lesson = functools.partial(IdentityLesson, identities=len(train.identities), known=known)
-    heights = {1.0: SIZE[0]} if args.further else HEIGHTS
+    lesson = functools.partial(IdentityLesson, identities=len(train.identities))
     scored = aside.photos.pixels(), aside.photos.labels
-    train_steps(model, Run(args.work, steps, args.rate, heights, batches, scored, lesson), 0, steps)
+    train_steps(model, Run(args.work, steps, args.rate, HEIGHTS, batches, scored, lesson), 0, steps)
     finish_run(args.work, model)
 
 

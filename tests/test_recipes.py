@@ -4,20 +4,16 @@ import keras
 import numpy as np
 import pytest
 from conftest import noise, outputs, randomise, small_net
-from PIL import Image
 
 from recipes import distil_long, from_scratch, runs
 from recipes.bottlenet import through_jpeg
 from recipes.cards import finished_run, read_curve, start_run
-from recipes.lessons import IdentityLesson
 from recipes.on_jax.classroom import Classroom
 from recipes.on_jax.steps import orthogonalised
 from recipes.on_jax.students import Settings, Student
-from zoo.data.photos import Photos
 from zoo.graph import Graph
 from zoo.graph.lowering import Lowering
 from zoo.models.blocks import conv_unit, photo_input
-from zoo.models.embedding import with_vectors
 from zoo.models.loading import with_head
 from zoo.training.inheritance import inherit
 from zoo.training.statistics import calibrate
@@ -91,14 +87,3 @@ def test_muon_evens_out_each_kernel_and_keeps_its_groups():
 def test_the_baseline_gets_its_tiles_back_in_place(shape):
     code = np.random.default_rng(0).normal(size=shape)
     assert np.std(through_jpeg(code, 8) - code) < 0.3 < np.std(through_jpeg(code, 4) - code)
-
-
-def test_a_classifier_that_starts_from_known_photos_already_names_them(tmp_path):
-    labels, paths = np.arange(9) % 3, [tmp_path / f"{number}.png" for number in range(9)]
-    for path, pixels in zip(paths, noise(9, 16) / 4 + 190 * np.eye(3)[labels][:, None, None], strict=True):
-        Image.fromarray(pixels.astype("uint8")).save(path)
-    known, (photo, x) = Photos.read(paths, labels, list("abc"), 16), photo_input((16, 16))
-    model = with_vectors(keras.Model(photo, conv_unit(x, "stem", 16, 3, 2)), "people", 8)
-    calibrate(model, known.pixels())
-    chances = keras.ops.softmax(outputs(IdentityLesson(model, 3, known).trained, known.pixels())[:, :3]).numpy()
-    np.testing.assert_allclose(chances, 0.9 * np.eye(3)[labels] + 0.1 / 3, atol=0.05)
