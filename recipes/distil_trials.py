@@ -6,7 +6,6 @@ python -m recipes.distil_trials PHOTOS... --work FOLDER [--steps 700] [--only TR
 import argparse
 import functools
 import itertools
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +71,7 @@ def main() -> None:
 
     for trial in (trial for trial in args.only if trial not in done):
         changes = dict(TRIALS[trial])
-        students[trial] = Student(start(changes.pop("groups", "shuffles")), graph, replace(Settings(), **changes))
+        students[trial] = Student(start(changes.pop("groups", "shuffles")), graph, Settings(**changes))
     if not (args.steps and students):
         return
     aside, photos = np.split(read_squares(paths, FULL_SIZE), [SET_ASIDE])

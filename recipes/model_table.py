@@ -14,20 +14,34 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
 import zoo
 import zoo_weights
 from zoo.benchmark import benchmark
 from zoo.evaluation import evaluate
+from zoo.layers import FLGC
 from zoo.models.registry import PRESETS, Preset
 from zoo.runtime import open_runner
+from zoo.training.grouping import choose_groups
+from zoo.training.statistics import calibrate
 
 from .imagenet import read_validation
-from .speed import as_recipes_leave_it, export_peer
+from .speed import export_peer
 
 PAGE = Path(__file__).parents[1] / "docs" / "models.md"
 FIGURES = PAGE.with_name("model_figures.json")
 HEADER = "| name | px | MB | MAdds | ms | speed | accuracy | published | weights |"
+
+
+def as_recipes_leave_it(name: str) -> keras.Model:
+    """Random weights, with groups of the pattern that trained weights have. They run just as fast."""
+    model = zoo.load(name, weights=None)
+    if grouped := {layer.name: np.ones(layer.kernel.shape[2]) for layer in model.layers if isinstance(layer, FLGC)}:
+        choose_groups(model, grouped, tries=1)
+    # Without true statistics the signal dies out, and leaves an embedder nothing to normalise.
+    calibrate(model, np.random.default_rng(0).uniform(0, 255, (4, *model.input_shape[1:])))
+    return model
 
 
 def measure(folder: Path, validation: Path) -> dict[str, dict[str, Any]]:

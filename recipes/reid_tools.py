@@ -30,11 +30,12 @@ def main() -> None:
 
     mixes = [mix for count in range(len(TOOLS) + 1) for mix in itertools.combinations(TOOLS, count)]
     folders = [args.work / ("+".join(mix) or "none") for mix in mixes]
+    queries, gallery = find_test(args.market)
     for mix, work in list(zip(mixes, folders, strict=True))[len(read_curve(args.work)) :]:
         given = [str(args.market), f"--work={work}", "--start=reid_mobilenetv2", f"--epochs={args.epochs}"]
         train_reid.main([*given, *(TOOLS[tool] for tool in mix), *options])
         path = zoo.export(finished_run(work)[0], work / "model.tflite").path
-        scores = score_people(open_runner(path), *find_test(args.market))
+        scores = score_people(open_runner(path), queries, gallery)
         add_point(args.work, tools=work.name, rank1=scores.rank1, mean=scores.mean_average_precision)
         keras.backend.clear_session()
     timings = benchmark([work / "model.tflite" for work in folders])

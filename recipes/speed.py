@@ -22,8 +22,6 @@ from zoo.exporting.tflite import write_tflite
 from zoo.graph import Graph, Node, Tensor
 from zoo.layers import FLGC
 from zoo.models.registry import PRESETS
-from zoo.training.grouping import choose_groups
-from zoo.training.statistics import calibrate
 
 # The peer of each family, and the rounds to time.
 PEERS = {"mobilenetv2": (keras.applications.MobileNetV2, 200), "resnet50": (keras.applications.ResNet50, 30)}
@@ -33,16 +31,6 @@ def export_peer(application: Callable[..., keras.Model], side: int, path: Path) 
     """A model of keras.applications, through TensorFlow's own converter."""
     peer = application(weights=None, input_tensor=keras.Input((side, side, 3), batch_size=1))
     path.write_bytes(tf.lite.TFLiteConverter.from_keras_model(peer).convert())
-
-
-def as_recipes_leave_it(name: str) -> keras.Model:
-    """Random weights, with groups of the pattern that trained weights have. They run just as fast."""
-    model = zoo.load(name, weights=None)
-    if grouped := {layer.name: np.ones(layer.kernel.shape[2]) for layer in model.layers if isinstance(layer, FLGC)}:
-        choose_groups(model, grouped, tries=1)
-    # Without true statistics the signal dies out, and leaves an embedder nothing to normalise.
-    calibrate(model, np.random.default_rng(0).uniform(0, 255, (4, *model.input_shape[1:])))
-    return model
 
 
 def with_fixed_groups(model: keras.Model) -> keras.Model:

@@ -2,7 +2,8 @@
 
     python -m recipes.split PHOTOS FOLDER [--fold 0..4] [options for zoo split]
 
-The photos are held out as in `recipes.transfer`. What FOLDER already has is not made again.
+The photos are held out as in `recipes.transfer`. What FOLDER already has is not made again, so each fold
+needs a FOLDER of its own.
 """
 
 import http.client

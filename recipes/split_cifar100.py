@@ -26,7 +26,7 @@ from zoo.split.compressor import Compressor, Lessons
 from zoo.split.cutting import halves
 
 from .bottlenet import BottleNet
-from .cards import add_point, finish_run, read_curve
+from .cards import add_point, kept, read_curve
 from .cifar import BATCH, labelled_batches, read_part, read_training
 from .runs import Run, add_bfloat16_argument, compute_in_bfloat16, train_steps
 
@@ -35,18 +35,16 @@ CUTS = ("block0_0_relu", "block0_1_relu", "block1_0_relu", "block1_1_relu")
 BUDGET, LEARNING_IMAGES = 0.01, 2000
 
 
-def classifier(args: argparse.Namespace, train: Photos, aside: Photos) -> keras.Model:
-    if not (path := args.work / "classifier" / "model.keras").exists():
-        keras.utils.set_random_seed(0)
-        model = zoo.load(args.model, classes=train.class_names, input_size=SIDE)
-        model.trainable = True
-        set_learning(model, statistics=True)
-        # SOAP's steps are in proportion to the weights, so these cannot start at zero.
-        (head := model.get_layer("logits").kernel).assign(keras.random.normal(head.shape, stddev=0.03))
-        steps, batches = args.epochs * len(train) // BATCH, functools.partial(labelled_batches, train, MARGIN, 0)
-        train_steps(model, Run(path.parent, steps, RATE, {1: SIDE}, batches, (aside.pixels(), aside.labels)), 0, steps)
-        finish_run(path.parent, model)
-    return keras.saving.load_model(path)
+def classifier(args: argparse.Namespace, work: Path, train: Photos, aside: Photos) -> keras.Model:
+    keras.utils.set_random_seed(0)
+    model = zoo.load(args.model, classes=train.class_names, input_size=SIDE)
+    model.trainable = True
+    set_learning(model, statistics=True)
+    # SOAP's steps are in proportion to the weights, so these cannot start at zero.
+    (head := model.get_layer("logits").kernel).assign(keras.random.normal(head.shape, stddev=0.03))
+    steps, batches = args.epochs * len(train) // BATCH, functools.partial(labelled_batches, train, MARGIN, 0)
+    train_steps(model, Run(work, steps, RATE, {1: SIDE}, batches, (aside.pixels(), aside.labels)), 0, steps)
+    return model
 
 
 def narrowest(compressor: Compressor, bits: int, data: list[Lessons], steps: int) -> dict[str, Any]:
@@ -104,7 +102,9 @@ def main() -> None:
 
     labels = list(find_classes(args.cifar100 / "train"))
     train, aside = read_training(args.cifar100, SIDE, labels)
-    model, test = fold(classifier(args, train, aside)), read_part(args.cifar100 / "test", labels, SIDE)
+    work = args.work / "classifier"
+    model = fold(kept(work / "model.keras", lambda: classifier(args, work, train, aside)))
+    test = read_part(args.cifar100 / "test", labels, SIDE)
     for cut in CUTS[len(read_curve(args.work)) :]:
         front, back = halves(model, cut)
         photos = train.sample(LEARNING_IMAGES), aside, test
