@@ -24,9 +24,10 @@ from zoo.data.photos import Photos
 from zoo.data.splitting import read_classes
 from zoo.data.store import RowStore
 from zoo.evaluation import evaluate
+from zoo.files import replacing
 from zoo.graph import Graph
 from zoo.runtime import open_runner
-from zoo.training.head import fit_head
+from zoo.training.head import USUAL_PENALTY, fit_head
 
 from . import mobilenetv3
 from .cards import finished_run
@@ -42,7 +43,6 @@ SIDES = {
     "mobilenetv2_flgc_g4": (224, 192, 160),
     "mobilenetv2_flgc_g8": (224,),
 }
-PENALTY = 30.0
 
 Entry = tuple[str, Callable[[], keras.Model]]
 
@@ -59,7 +59,7 @@ def linear_accuracy(path: Path, train: Photos, val: Photos) -> float:
         features = evaluate(runner, photos).probabilities
         stores.append(RowStore(features.shape[1:], "float32"))
         stores[-1].append(features)
-    head = fit_head(stores[0], train.labels, len(train.class_names), PENALTY)
+    head = fit_head(stores[0], train.labels, len(train.class_names), USUAL_PENALTY)
     return float(np.mean(head(stores[1]).argmax(axis=1) == val.labels))
 
 
@@ -71,7 +71,9 @@ def scored(make: Callable[[], keras.Model], folder: Path, args: argparse.Namespa
         scores = {"imagenet": evaluate(open_runner(whole), read_validation(args.validation, side)).accuracy}
         for name in ("flowers", "caltech"):
             scores[name] = linear_accuracy(features, *read_split(getattr(args, name), side))
-        path.write_text(json.dumps({"side": side} | {name: round(100 * share, 1) for name, share in scores.items()}))
+        row = {"side": side} | {name: round(100 * share, 1) for name, share in scores.items()}
+        with replacing(path) as draft:
+            draft.write_text(json.dumps(row))
         keras.backend.clear_session()
     return json.loads(path.read_text())
 

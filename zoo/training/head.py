@@ -8,6 +8,7 @@ from scipy import optimize, special
 
 from zoo.data.store import RowStore
 
+USUAL_PENALTY = 30.0
 _MOST_ITERATIONS = 100
 
 

@@ -14,12 +14,12 @@ from zoo.resuming import run_id
 
 from .activations import Activations, choose_cut
 from .fine_tuning import fine_tune
-from .head import Head, fit_head
+from .head import USUAL_PENALTY, Head, fit_head
 from .history import History, Point, accuracy_and_loss, brier_score
 from .trainee import Trainee
 
 _FEWEST_TUNING_PHOTOS = 20
-_PENALTIES, _USUAL_PENALTY = (10.0, 30.0, 100.0, 300.0), 30.0
+_PENALTIES = (10.0, 30.0, 100.0, 300.0)
 _PHOTOS_TO_SEE, _MOST_EPOCHS = 16_000, 12
 
 
@@ -53,7 +53,7 @@ def train_classifier(
     watched = Activations(front, val)
     features = fitting.pooled(pooling)
     labels, classes = np.tile(fitting.labels, 2), len(train.class_names)
-    history, penalty = History(), _USUAL_PENALTY
+    history, penalty = History(), USUAL_PENALTY
 
     if can_tune:
         tuning = Activations(front, train.subset(held))
