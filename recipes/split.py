@@ -2,8 +2,7 @@
 
     python -m recipes.split PHOTOS FOLDER [--fold 0..4] [options for zoo split]
 
-The photos are held out as in `recipes.transfer`. What FOLDER already has is not made again, so each fold
-needs a FOLDER of its own.
+The photos are held out as in `recipes.transfer`. What FOLDER already has is not made again.
 """
 
 import http.client
@@ -71,11 +70,12 @@ def main() -> None:
     parser = fold_parser(__doc__)
     parser.add_argument("work")
     args, options = parser.parse_known_args()
-    bundle = Path(args.work, "bundle")
+    bundle = Path(args.work, f"bundle_{args.fold}")
     with tempfile.TemporaryDirectory() as folder:
         link_split(args.photos, Path(folder), args.fold)
         if not bundle.exists():
-            print(json.dumps(run_command("split", trained_dense(folder, args.work), folder, "-o", bundle, *options)))
+            dense = trained_dense(folder, args.work, args.fold)
+            print(json.dumps(run_command("split", dense, folder, "-o", bundle, *options)))
     print(json.dumps(load_test(bundle, args.photos)))
 
 

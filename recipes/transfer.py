@@ -46,9 +46,12 @@ def run_command(*arguments: str | Path) -> dict[str, Any]:
     }
 
 
-def trained_dense(photos: str, work: str) -> Path:
-    """Dense `mobilenetv2` after `zoo train`, unless the folder `work` has it already."""
-    dense = Path(work, "dense.keras")
+def trained_dense(photos: str, work: str, fold: int = 0) -> Path:
+    """Dense `mobilenetv2` after `zoo train`, unless the folder `work` has it already.
+
+    Each fold has its own, since the model of another has trained on this one's held-out photos.
+    """
+    dense = Path(work, f"dense_{fold}.keras")
     if not dense.exists():
         print(json.dumps(run_command("train", photos, "--model", "mobilenetv2", "-o", dense.with_suffix(".tflite"))))
     return dense
