@@ -14,7 +14,8 @@ from PIL import Image
 
 from zoo.graph import Tensor
 from zoo.layers import BatchNorm
-from zoo.split.compressor import Compressor, Lessons
+from zoo.split.compressor import Compressor
+from zoo.split.lessons import Lessons
 
 QUALITIES = {4: 40, 8: 80}
 """What it takes in place of a number of bits."""
@@ -62,7 +63,7 @@ class _Jpeg(layers.Layer):
 
 class BottleNet(Compressor):
     def _build(self, features: Tensor, kept: Tensor, steps: Tensor, lessons: Lessons) -> tuple[Tensor, Tensor]:
-        rows = np.concatenate([lessons.read(batch)[0] for batch in lessons.batches()]).reshape(-1, features.shape[-1])
+        rows = np.concatenate([lessons.read(batch) for batch in lessons.batches()]).reshape(-1, features.shape[-1])
         variances, components = (part[..., ::-1][..., : self.channels] for part in np.linalg.eigh(np.cov(rows.T)))
         spread, mean = np.sqrt(np.maximum(variances, 1e-4 * variances[0])), rows.mean(axis=0)
         patch = np.pad(np.eye(self.channels)[None, None], [(1, 1), (1, 1), (0, 0), (0, 0)])

@@ -10,7 +10,6 @@ are set aside. Only the chosen settings meet the test set. The run keeps its sta
 import argparse
 import bisect
 import functools
-import math
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +21,9 @@ from zoo.data.folders import find_classes
 from zoo.data.photos import Photos
 from zoo.graph.folding import fold
 from zoo.layers import set_learning
-from zoo.split.compressor import Compressor, Lessons
+from zoo.split.compressor import Compressor
 from zoo.split.cutting import halves
+from zoo.split.lessons import Lessons
 
 from .bottlenet import BottleNet
 from .cards import add_point, kept, read_curve
@@ -54,7 +54,7 @@ def narrowest(compressor: Compressor, bits: int, data: list[Lessons], steps: int
 
     def passes(width: float) -> bool:
         assign(compressor, start)
-        compressor.learn(learning, steps, np.random.default_rng(0), (round(width), bits))
+        compressor.learn(learning, steps, np.random.default_rng(0), [round(width)], {bits: 1})
         codes, answers = compressor.try_setting(tuning, round(width), bits)
         loss = float(tuning.losses(answers).mean())
         size = np.mean([compressor.message_size(code, bits) for code in codes])
@@ -83,7 +83,7 @@ def tested(compressor: Compressor, setting: dict[str, Any], test: Lessons, label
     size = float(np.mean([compressor.message_size(code, setting["bits"]) for code in codes]))
     return {name: setting[name] for name in ("channels", "bits", "loss")} | {
         "bytes": round(size),
-        "ratio": round(4 * math.prod(test.views[0].shape) / size, 1),
+        "ratio": round(4 * test.sample(1).size / size, 1),
         "accuracy": round(100 * float(np.mean(answers.argmax(axis=1) == labels)), 2),
     }
 
@@ -117,7 +117,7 @@ def main() -> None:
         ours, theirs = ([narrowest(one, bits, data, args.steps) for bits in (8, 4)] for one in (lcfc, baseline))
         rows = {f"lcfc_{one['bits']}_bits": tested(lcfc, one, scored, test.labels) for one in ours}
         rows["bottlenet"] = tested(baseline, best(theirs), scored, test.labels)
-        original = round(100 * float(np.mean(scored.answers[0].argmax(axis=1) == test.labels)), 2)
+        original = round(100 * float(np.mean(scored.answers.argmax(axis=1) == test.labels)), 2)
         add_point(args.work, cut=cut, original=original, **rows)
     for name in ("lcfc_8_bits", "lcfc_4_bits"):
         gains = [point[name]["ratio"] / point["bottlenet"]["ratio"] - 1 for point in read_curve(args.work)]

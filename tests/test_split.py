@@ -22,8 +22,10 @@ from zoo.data.photos import Photos
 from zoo.layers import LCFCDecoder, LCFCEncoder, Quantizer
 from zoo.runtime import top_labels
 from zoo.split import Bundle, Client
-from zoo.split.compressor import Compressor, Lessons
+from zoo.split.compressor import Compressor
+from zoo.split.lessons import Lessons
 from zoo.split.report import verdict
+from zoo.split.search import Setting, choose
 from zoo.split.start import start_from_components
 
 LABELS, TOKEN = ["<i>red", "green", "blue"], "a-secret-of-twenty-2"
@@ -90,7 +92,7 @@ def test_narrowed_halves_compute_what_the_search_measured_and_the_network_stays_
     photos, (front, back) = Photos.read(paths, [0] * 9, LABELS, 28), zoo.split.halves(small_net(size=28), "one_add")
     lessons, before = Lessons(front, back, photos), back.get_weights()
     compressor = Compressor(front, back, 24, 2, lessons)
-    compressor.learn(lessons, 5, np.random.default_rng(0))
+    compressor.learn(lessons, 5, np.random.default_rng(0), compressor.widths, thrift=1)
     (device, server), (codes, answers) = compressor.halves(3), compressor.try_setting(lessons, 3, 8)
     np.testing.assert_allclose(outputs(device, photos.pixels()), codes, atol=1e-3)
     np.testing.assert_allclose(outputs(server, Quantizer(8)(codes)), answers, atol=2e-3)
@@ -106,6 +108,24 @@ def test_an_untrained_compressor_restores_features_of_low_rank(stride, size):
     decoder(encoder(features))
     start_from_components(encoder, decoder, np.split(features, 5))
     assert np.square(decoder(encoder(features), training=True) - features).mean() < 0.03 * features.var()
+
+
+def test_thrift_shortens_the_messages(root):
+    paths = sorted((root / "photos").glob("*/*.png"))[::5]
+    front, back = zoo.split.halves(keras.saving.load_model(root / "m.keras"), "entry_bn")
+    lessons, sizes = Lessons(front, back, Photos.read(paths, [0] * 18, LABELS, 32)), []
+    for thrift in (0, 10):
+        compressor = Compressor(front, back, 8, 1, lessons)
+        compressor.learn(lessons, 60, np.random.default_rng(0), [8], {4: 1}, thrift)
+        sizes.append(np.mean([compressor.message_size(code, 4) for code in compressor.try_setting(lessons, 8, 4)[0]]))
+    assert sizes[1] < 0.95 * sizes[0]
+
+
+@pytest.mark.parametrize(("budget", "size"), [(0.02, 100), (0.01, 200), (0.006, 300), (0.001, 300)])
+def test_the_choice_keeps_half_the_budget_in_reserve_or_else_is_the_shortest_of_the_closest(budget, size):
+    losses = {100: 0.009, 200: 0.0049, 300: 0.0042, 900: 0.004}
+    settings = [Setting("cut", 2, 8, 3, size, loss, 3 * loss, None, None) for size, loss in losses.items()]
+    assert choose(settings, budget).bytes == size
 
 
 def test_split_writes_a_bundle_that_keeps_the_accuracy_and_resumes_with_what_it_had_trained(root, capfd, monkeypatch):

@@ -4,76 +4,48 @@ Each training photo keeps only a random number of the first channels, at random 
 come out in order of worth, and the search can try any setting without training again.
 """
 
-import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 from keras import layers, ops
 
-from zoo.data.photos import Photos
 from zoo.graph import Graph
 from zoo.progress import progress
-from zoo.training.activations import Activations
+from zoo.training.activations import choose_cut
 from zoo.training.distillation import softened_divergence
 from zoo.training.geometry import geometry_of
 from zoo.training.soap import Soap
 from zoo_layers import LCFCDecoder, LCFCEncoder
 from zoo_layers.lcfc import quantize
 
+from .lessons import BATCH, Lessons
 from .start import start_from_components
 from .wire import TOP, Codec
 
 Tensor = Any
 
-BITS = (2, 3, 4, 6, 8)
-_BIT_CHANCES = (0.25, 0.3, 0.25, 0.1, 0.1)
-_BATCH = 16
-_RATE, _FEATURE_WEIGHT = 0.005, 1.0
+BITS = {2: 0.25, 3: 0.3, 4: 0.25, 6: 0.1, 8: 0.1}
+"""Each number of bits, and its share of the training photos."""
+_RATE, _SAMPLE = 0.005, 64
 # What stands in for a dropped channel: the middle of the sigmoid.
 _UNSENT = 0.5
-
-
-class Lessons:
-    """The features of some photos at a cut, and the original's answers. Both are computed once."""
-
-    def __init__(self, front: keras.Model, back: keras.Model, photos: Photos, mirrored: bool = False) -> None:
-        activations = Activations(front, photos, mirrored)
-        self.views = activations.views
-        self.answers = np.array([activations.through(back, view) for view in range(len(self.views))])
-
-    def __len__(self) -> int:
-        return self.answers.shape[1]
-
-    def batches(self) -> list[np.ndarray]:
-        return np.array_split(np.arange(len(self)), math.ceil(len(self) / _BATCH))
-
-    def read(self, rows: np.ndarray, view: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        return self.views[view].read(rows), self.answers[view, rows]
-
-    def losses(self, answers: np.ndarray) -> np.ndarray:
-        """How much less the original believes in each of `answers` than in its own.
-
-        If the original's probabilities are true, that is the accuracy lost.
-        """
-        wanted = self.answers[0]
-        return wanted.max(axis=1) - wanted[np.arange(len(wanted)), answers.argmax(axis=1)]
 
 
 class Compressor:
     """An encoder and decoder of at most `channels` between `front` and `back`, for features like those of `lessons`."""
 
     def __init__(self, front: keras.Model, back: keras.Model, channels: int, stride: int, lessons: Lessons) -> None:
-        sample = lessons.read(lessons.batches()[0])[0]
+        sample = lessons.sample(_SAMPLE)
         self.front, self.back, self.channels, self.stride = front, back, channels, stride
         features, kept, steps = inputs = [
             keras.Input(shape) for shape in (sample.shape[1:], (1, 1, channels), (1, 1, 1))
         ]
         code, restored = self._build(features, kept, steps, lessons)
-        error = ops.mean(ops.square(restored - features), (1, 2, 3)) / (float(sample.var()) or 1.0)
-        answers = back(restored, training=False)
-        self._student = keras.Model(inputs, ops.concatenate([answers, error[:, None]], 1))
-        self._tester = keras.Model(inputs, [code, answers])
+        terms = [_error(back, restored, features, sample), _surprise(code, kept, steps)]
+        self._student = keras.Model(inputs, ops.stack(terms, 1))
+        self._tester = keras.Model(inputs, [code, back(restored, training=False)])
         self.code_shape = code.shape[1:3]
         # From an eighth of the channels to all of them, in steps of up to a quarter.
         ladder = np.unique(np.geomspace(1, channels, 24).round().astype(int)).tolist()
@@ -83,12 +55,12 @@ class Compressor:
         """Make the layers and set `weights`. Returns the code, and the features that the server gets back from it."""
         *size, width = features.shape[1:]
         inner: dict[str, Any] = {"leaky": True, "hidden": max(width, self.channels)}
-        relu = bool(lessons.read(lessons.batches()[0])[0].min() >= 0)
+        relu = bool(lessons.sample(_SAMPLE).min() >= 0)
         self._encoder = LCFCEncoder(self.channels, self.stride, **inner, name="lcfc_encoder")
         self._decoder = LCFCDecoder(width, self.stride, size, relu=relu, **inner, name="lcfc_decoder")
         code = _UNSENT + (self._encoder(features) - _UNSENT) * kept
         restored = self._decoder(_UNSENT + (quantize(code, steps) - _UNSENT) * kept)
-        start_from_components(self._encoder, self._decoder, (lessons.read(rows)[0] for rows in lessons.batches()))
+        start_from_components(self._encoder, self._decoder, map(lessons.read, lessons.batches()))
         self.weights = [*self._encoder.weights, *self._decoder.weights]
         return code, restored
 
@@ -96,25 +68,36 @@ class Compressor:
         return len(Codec(code.shape, bits).encode(code))
 
     def learn(
-        self, lessons: Lessons, steps: int, rng: np.random.Generator, only: tuple[int, int] | None = None
+        self,
+        lessons: Lessons,
+        steps: int,
+        rng: np.random.Generator,
+        widths: Sequence[int],
+        bits: Mapping[int, float] = BITS,
+        thrift: float = 0,
     ) -> None:
-        """Learn to give the original's answers, at every setting or at `only` those channels and bits."""
+        """Learn to compute what the original does, at these `widths` and `bits`.
+
+        `thrift` is the share by which the error may grow for each unit of `_surprise` saved.
+        """
+
+        def loss(_: Tensor, terms: Tensor) -> Tensor:
+            return terms[:, 0] + thrift * ops.stop_gradient(ops.mean(terms[:, 0])) * terms[:, 1]
+
         optimizer = Soap(_RATE, geometry_of(Graph(self._student)))
         optimizer.build(self._student.trainable_variables)
-        self._student.compile(optimizer, _answer_loss)
+        self._student.compile(optimizer, loss)
         for step in progress(range(steps), "training the compressor"):
-            features, answers = lessons.read(rng.integers(len(lessons), size=_BATCH), step % len(lessons.views))
-            drawn = rng.choice(self.widths, _BATCH), rng.choice(BITS, _BATCH, p=_BIT_CHANCES)
-            settings = self._settings(*(np.tile(only, (_BATCH, 1)).T if only else drawn))
+            settings = self._settings(rng.choice(widths, BATCH), rng.choice(list(bits), BATCH, p=list(bits.values())))
             optimizer.prepare_step(step, steps, _RATE)
-            self._student.train_on_batch([features, *settings], answers)
+            self._student.train_on_batch([lessons.draw(rng), *settings], np.zeros(BATCH))
 
     def try_setting(self, lessons: Lessons, channels: int, bits: int) -> tuple[np.ndarray, np.ndarray]:
         """What the device half would return for each photo, and the server's answers."""
         codes, answers = [], []
         for rows in lessons.batches():
             settings = self._settings(np.full(len(rows), channels), np.full(len(rows), bits))
-            code, answer = self._tester.predict_on_batch([lessons.read(rows)[0], *settings])
+            code, answer = self._tester.predict_on_batch([lessons.read(rows), *settings])
             codes.append(TOP * code[..., :channels])
             answers.append(answer)
         return np.concatenate(codes), np.concatenate(answers)
@@ -137,5 +120,25 @@ class Compressor:
         return [array[:, None, None].astype("float32") for array in (kept, steps)]
 
 
-def _answer_loss(wanted: Tensor, outputs: Tensor) -> Tensor:
-    return softened_divergence(outputs[:, :-1], wanted) + _FEATURE_WEIGHT * outputs[:, -1]
+def _error(back: keras.Model, restored: Tensor, features: Tensor, sample: np.ndarray) -> Tensor:
+    """The divergence of the answers, plus the relative errors halfway through `back` and at its pooled last map.
+
+    The error at the cut itself is a poor guide: it spends bytes on what the later layers ignore.
+    """
+    graph = Graph(back)
+    last = [node.name for node in graph.nodes.values() if len(node.shape) == 4][-1]
+    inner = graph.rebuild(outputs=[choose_cut(back, 0.5), last, graph.outputs[0].name])
+    halfway, last_map, answers = inner.outputs
+    probe = keras.Model(inner.input, [halfway, ops.mean(last_map, (1, 2), keepdims=True), answers])
+    (*ours, answers), (*theirs, wanted) = (probe(tensor, training=False) for tensor in (restored, features))
+    error = softened_divergence(answers, wanted)
+    for hint, target, values in zip(ours, theirs, probe.predict_on_batch(sample), strict=False):
+        error += ops.mean(ops.square(hint - target), (1, 2, 3)) / (float(values.var((0, 1, 2)).mean()) or 1.0)
+    return error
+
+
+def _surprise(code: Tensor, kept: Tensor, steps: Tensor) -> Tensor:
+    """A smooth stand-in for the entropy of a sent value: it grows with the log of its levels from the middle."""
+    span = ops.max(code, (1, 2, 3), keepdims=True) - ops.min(code, (1, 2, 3), keepdims=True)
+    levels = (code - _UNSENT) * steps / (span + 1e-6)
+    return ops.mean(ops.log1p(3 * ops.square(levels)) / 2, (1, 2, 3)) / ops.mean(kept)

@@ -16,17 +16,17 @@ _BATCH = 16
 _TAIL_SHARE = 0.2
 
 
-def choose_cut(model: keras.Model) -> str:
-    """The tensor, between two blocks, after which about a fifth of the model's work is left."""
+def choose_cut(model: keras.Model, share: float = _TAIL_SHARE) -> str:
+    """The tensor, between two blocks, after which about `share` of the model's work is left."""
     graph, madds = Graph(model), {row.name: row.madds for row in cost(model).layers}
     total = left = sum(madds.values())
     shares = {}
     for node, is_cut in zip(graph.nodes.values(), graph.cuts(), strict=True):
         left -= madds.get(node.name, 0)
         if is_cut and len(node.shape) == 4 and not any(type(user.op) in NORMALISATIONS for user in node.users):
-            shares[node] = left / total
+            shares[node] = left / (total or 1)
     sums = [node for node in shares if type(node.op) is keras.layers.Add]
-    return min(sums or shares, key=lambda node: abs(shares[node] - _TAIL_SHARE)).name
+    return min(sums or shares, key=lambda node: abs(shares[node] - share)).name
 
 
 class Activations:
