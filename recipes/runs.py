@@ -15,7 +15,6 @@ from zoo.training.checkpoints import restore_checkpoint, save_checkpoint
 from zoo.training.geometry import geometry_of
 from zoo.training.soap import Soap
 
-from .adam import PenalizedAdam
 from .cards import add_point
 from .lessons import Lesson
 
@@ -36,8 +35,6 @@ class Run:
     aside: Batch
     """Images that are not trained on, and their classes, to draw the curve."""
     lesson: Callable[[keras.Model], Lesson] = Lesson
-    adam: bool = False
-    """Whether to train with `PenalizedAdam`, and not SOAP."""
 
     def side(self, step: int) -> int:
         return next(side for share, side in self.sides.items() if step < share * self.steps)
@@ -66,8 +63,7 @@ def compute_in_bfloat16() -> None:
 def train_steps(model: keras.Model, run: Run, start: int, end: int) -> None:
     """Take the steps from `start` to `end`, or those that the checkpoint leaves."""
     lesson = run.lesson(model)
-    geometry = geometry_of(Graph(lesson.trained)) | geometry_of(Graph(model))
-    optimizer = PenalizedAdam(run.rate) if run.adam else Soap(run.rate, geometry)
+    optimizer = Soap(run.rate, geometry_of(Graph(lesson.trained)) | geometry_of(Graph(model)))
     optimizer.build(lesson.trained.trainable_variables)
     lesson.trained.compile(optimizer, lesson.loss)
     state = [*model.weights, *(weight for layer in lesson.extras for weight in layer.weights), *optimizer.variables]

@@ -20,10 +20,8 @@ import numpy as np
 import zoo
 from zoo.data.photos import Photos
 from zoo.layers import set_learning
-from zoo.models import resnet
 from zoo.models.embedding import with_non_local
-from zoo.models.registry import HubWeights, find_preset
-from zoo.models.weight_files import load_timm
+from zoo.models.registry import find_preset
 from zoo.reid.batches import IdentityBatches
 from zoo.reid.people import find_people
 
@@ -35,21 +33,10 @@ SIZE, PEOPLE_ASIDE = find_preset("reid_mobilenetv2").size, 25
 # Market-1501's own photos are 128 px high.
 HEIGHTS = {0.6: 128, 0.8: 160, 1.0: SIZE[0]}
 LICENCE = "Trained on Market-1501, which is for research only, from weights trained on ImageNet, which is too."
-TORCHVISION = HubWeights("timm/resnet50.tv_in1k", "5d061a3c593d795bfe682d9b152bafbcf550579873492def3515b46db1189888")
-
-
-def pretrained(name: str) -> keras.Model:
-    """An embedder on a zoo model, or on the torchvision weights of ResNet50 that published recipes start from."""
-    if name != TORCHVISION.repository:
-        return zoo.reid.embedder(name, input_size=SIZE)
-    model = zoo.reid.embedder("resnet50", input_size=SIZE, weights=None)
-    names = resnet.timm_names(**find_preset("resnet50").options)
-    load_timm(keras.Model(model.input, model.get_layer("pool").input), TORCHVISION, names)
-    return model
 
 
 def starting_model(args: argparse.Namespace, photos: Photos) -> keras.Model:
-    model, sample = pretrained(args.start), photos.sample(256).pixels()
+    model, sample = zoo.reid.embedder(args.start, input_size=SIZE), photos.sample(256).pixels()
     if args.prune:
         model = zoo.prune.channels(model, args.prune, sample)
     if args.groups > 1:
@@ -63,24 +50,22 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("market", type=Path)
     parser.add_argument("--work", type=Path, required=True)
-    parser.add_argument("--start", required=True, help=f"a zoo name, or {TORCHVISION.repository}")
+    parser.add_argument("--start", required=True, help="a zoo name")
     parser.add_argument("--epochs", type=int, required=True)
     parser.add_argument("--rate", type=float, default=0.01)
     parser.add_argument("--prune", type=float, default=0, help="the share of channels to cut")
     parser.add_argument("--groups", type=int, default=1)
     parser.add_argument("--non-local", type=int, default=0, help="how many blocks to add")
-    parser.add_argument("--adam", action="store_true", help="in place of SOAP; it wants a --rate near 0.00035")
     add_bfloat16_argument(parser)
     args = parser.parse_args(arguments)
 
     settings = ("start", "epochs", "rate", "prune", "groups", "non_local")
     given = [f"--{name.replace('_', '-')} {getattr(args, name)}" for name in settings if getattr(args, name)]
-    given += [f"--{name}" for name in ("adam", "bfloat16") if getattr(args, name)]
     start_run(
         args.work,
         data=f"Market-1501 (Zheng et al., 2015): its training people less {PEOPLE_ASIDE}",
         training=f"{args.epochs} epochs from `{args.start}`{f', {args.prune:.0%} pruned' * bool(args.prune)}",
-        recipe=f"python -m recipes.train_reid MARKET --work FOLDER {' '.join(given)}",
+        recipe=f"python -m recipes.train_reid MARKET --work FOLDER {' '.join(given)}{' --bfloat16' * args.bfloat16}",
         teacher=None,
         licence=LICENCE,
     )
@@ -100,7 +85,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         compute_in_bfloat16()
     lesson = functools.partial(IdentityLesson, identities=len(train.identities))
     scored = aside.photos.pixels(), aside.photos.labels
-    train_steps(model, Run(args.work, steps, args.rate, HEIGHTS, batches, scored, lesson, args.adam), 0, steps)
+    train_steps(model, Run(args.work, steps, args.rate, HEIGHTS, batches, scored, lesson), 0, steps)
     finish_run(args.work, model)
 
 
