@@ -61,7 +61,7 @@ def main() -> None:
     measured = _measure(model, preset, args.validation)
     if _filters(model) != _filters(zoo.load(args.model, weights=None)):
         entries["filters"] = _filters(model)
-    if entries["teacher"]:
+    if preset.labels and entries["teacher"]:
         teacher = find_preset(entries["teacher"])
         measured["teacher"] = score(zoo.load(teacher.name), read_validation(args.validation, teacher.size[0]))
         entries["teacher"] = teacher.hub.repository if teacher.hub else teacher.name

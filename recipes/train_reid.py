@@ -35,6 +35,13 @@ HEIGHTS = {0.6: 128, 0.8: 160, 1.0: SIZE[0]}
 LICENCE = "Trained on Market-1501, which is for research only, from weights trained on ImageNet, which is too."
 
 
+def training_people(market: Path) -> list[IdentityBatches]:
+    """Those to train on, and those who are set aside to draw the curve."""
+    people = find_people(market / "bounding_box_train").named()
+    held = np.isin(people.identities, np.random.default_rng(0).permutation(np.unique(people.identities))[:PEOPLE_ASIDE])
+    return [IdentityBatches(people.subset(part), SIZE) for part in (~held, held)]
+
+
 def starting_model(args: argparse.Namespace, photos: Photos) -> keras.Model:
     model, sample = zoo.reid.embedder(args.start, input_size=SIZE), photos.sample(256).pixels()
     if args.prune:
@@ -69,9 +76,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         teacher=None,
         licence=LICENCE,
     )
-    people = find_people(args.market / "bounding_box_train").named()
-    held = np.isin(people.identities, np.random.default_rng(0).permutation(np.unique(people.identities))[:PEOPLE_ASIDE])
-    train, aside = (IdentityBatches(people.subset(part), SIZE) for part in (~held, held))
+    train, aside = training_people(args.market)
 
     def batches(start: int) -> Iterator[Batch]:
         for step in itertools.count(start):

@@ -1,19 +1,23 @@
+import functools
 import itertools
 
 import keras
 import numpy as np
 import pytest
 from conftest import noise, outputs, randomise, small_net
+from test_reid import draw, small_backbone
 
-from recipes import distil_long, from_scratch, runs
+from recipes import distil_long, distil_reid, from_scratch, runs
 from recipes.bottlenet import through_jpeg
 from recipes.cards import finished_run, read_curve, start_run
 from recipes.on_jax.classroom import Classroom
 from recipes.on_jax.steps import orthogonalised
 from recipes.on_jax.students import Settings, Student
+from zoo.data.photos import Photos
 from zoo.graph import Graph
 from zoo.graph.lowering import Lowering
 from zoo.models.blocks import conv_unit, photo_input
+from zoo.models.embedding import with_vectors
 from zoo.models.loading import with_head
 from zoo.training.inheritance import inherit
 from zoo.training.statistics import calibrate
@@ -72,6 +76,30 @@ def test_a_student_on_jax_learns_resumes_and_leaves_a_model_that_scores_the_same
     wanted, got = outputs(teacher, photos[:16]), outputs(again.finished(), photos[:16])
     assert point["divergence"] == pytest.approx(np.sum(wanted * np.log(wanted / got)) / 16, abs=1e-4)
     assert not model.get_layer("expand").kernel.numpy()[:, :, ~model.get_layer("expand").get_mask()].any()
+
+
+def test_an_embedder_learns_the_mean_similarities_of_a_pair(tmp_path):
+    paths = [draw(tmp_path / f"{person}.jpg", person, 0) for person in range(40)]
+    photos, rng = Photos.read(paths, [0] * 40, ["a"], (32, 32)), np.random.default_rng(0)
+    sample, *batches = (distil_reid.strangers(photos, rng) for _ in range(9))
+    model, other = pair = [randomise(with_vectors(small_backbone(), name, 16)) for name in "ab"]
+    for member in pair:
+        calibrate(member, sample)
+
+    def similarities(vectors):
+        return vectors @ vectors.T
+
+    wanted = (similarities(outputs(model, sample)) + similarities(outputs(other, sample))) / 2
+
+    def error(vectors):
+        return np.square(similarities(vectors) - wanted).mean()
+
+    teacher, before = distil_reid.Pair(pair, batches), error(outputs(model, sample))
+    assert error(teacher(sample)) < before / 4
+    lessons, aside = [(images, teacher(images)) for images in batches], (sample, np.arange(len(sample)) // 2)
+    lesson = functools.partial(distil_reid.VectorLesson, sample=sample)
+    runs.train_steps(model, runs.Run(tmp_path, 240, 0.04, {1: 32}, lambda _: lessons * 30, aside, lesson), 0, 240)
+    assert error(outputs(model, sample)) < before / 2
 
 
 def test_muon_evens_out_each_kernel_and_keeps_its_groups():
