@@ -101,7 +101,7 @@ def main() -> None:
         FIGURES.write_text("[\n" + ",\n".join(map(json.dumps, measure(args))) + "\n]\n", "utf-8")
     elif any(given):
         parser.error("measuring needs --work, --validation, --flowers and --caltech")
-    draw_front(json.loads(FIGURES.read_text("utf-8")), FIGURES.with_suffix(".svg"))
+    draw_front(FIGURES)
 
 
 if __name__ == "__main__":

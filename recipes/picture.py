@@ -1,11 +1,13 @@
 """The README's plot, from the rows of `recipes.front`."""
 
 import itertools
+import json
 from pathlib import Path
-from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+
+from zoo.files import sha256
 
 # The title of each set, and the exported file that its score belongs to.
 _SETS = {
@@ -16,7 +18,9 @@ _SETS = {
 _COSTS = {"milliseconds": "milliseconds, one Zen 4 thread", "megabytes": "float32 file, MB"}
 
 
-def draw_front(rows: list[dict[str, Any]], path: Path) -> None:
+def draw_front(figures: Path) -> None:
+    """Write an SVG file beside the JSON file `figures`, with that file's checksum in it."""
+    rows = json.loads(figures.read_text("utf-8"))
     figure = Figure((11, 7.2), layout="constrained")
     grid = figure.subplots(len(_COSTS), len(_SETS)).ravel()
     for axes, (cost, key) in zip(grid, itertools.product(_COSTS, _SETS), strict=True):
@@ -31,4 +35,4 @@ def draw_front(rows: list[dict[str, Any]], path: Path) -> None:
         axes.grid(alpha=0.3)
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "zoo"}):
-        figure.savefig(path, metadata={"Date": None})
+        figure.savefig(figures.with_suffix(".svg"), metadata={"Date": None, "Source": sha256(figures)})

@@ -13,6 +13,7 @@ from test_split import STORED, serving
 
 import zoo
 from zoo.cli.arguments import parser
+from zoo.files import sha256
 from zoo.reid import embedders
 
 ROOT = Path(__file__).parents[1]
@@ -52,6 +53,10 @@ def test_commands_parse():
     lines = [line for path in PAGES.values() for code in code_in(path, "sh") for line in code.splitlines()]
     commands = [re.sub(r"\bN\b", "1", re.sub(r"[][]", "", line)) for line in lines if line.startswith("zoo ")]
     assert len([parser().parse_args(shlex.split(command, comments=True)[1:]) for command in commands]) > 10
+
+
+def test_the_plot_is_drawn_from_the_figures_beside_it():
+    assert sha256(ROOT / "docs/front.json") in (ROOT / "docs/front.svg").read_text("utf-8")
 
 
 def test_links_lead_somewhere():
