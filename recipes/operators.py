@@ -19,7 +19,7 @@ from ai_edge_litert.tools import flatbuffer_utils
 def kind_of(model: Any, operator: Any) -> str:
     name = flatbuffer_utils.opcode_to_name(model, operator.opcodeIndex)
     if name != "CONV_2D":
-        return name
+        return str(name)
     image, kernel = (model.subgraphs[0].tensors[index].shape for index in operator.inputs[:2])
     return f"{name} {kernel[1]}×{kernel[2]}{', grouped' * int(image[3] != kernel[3])}"
 
@@ -42,7 +42,8 @@ def milliseconds(model: Any, operator: Any) -> float:
 
 def main(*paths: str) -> None:
     for path in paths:
-        model, times = flatbuffer_utils.read_model(path), dict[str, list[float]]()
+        model: Any = flatbuffer_utils.read_model(path)
+        times: dict[str, list[float]] = {}
         for operator in model.subgraphs[0].operators:
             times.setdefault(kind_of(model, operator), []).append(milliseconds(model, operator))
         print(path)

@@ -26,7 +26,7 @@ def write_with_metadata(content: bytes, path: Path, name: str, labels: list[str]
     model = flatbuffer_utils.convert_bytearray_to_object(bytearray(content))
     graph = model.subgraphs[0]
     buffer, entry = schema.BufferT(), schema.MetadataT()
-    buffer.data = np.frombuffer(_describe(name, graph.tensors[graph.inputs[0]].shape[-1], bool(labels)), "uint8")
+    buffer.data = list(_describe(name, graph.tensors[graph.inputs[0]].shape[-1], bool(labels)))
     entry.name, entry.buffer = "TFLITE_METADATA", len(model.buffers)
     (version,) = (model.buffers[item.buffer].data for item in model.metadata if item.name == b"min_runtime_version")
     model.buffers.append(buffer)
