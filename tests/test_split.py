@@ -20,6 +20,8 @@ import zoo
 from zoo.cli import main
 from zoo.data.photos import Photos
 from zoo.layers import LCFCDecoder, LCFCEncoder, Quantizer
+from zoo.models.blocks import conv_unit, photo_input
+from zoo.models.loading import with_head
 from zoo.runtime import top_labels
 from zoo.split import Bundle, Client
 from zoo.split.compressor import Compressor
@@ -119,6 +121,20 @@ def test_thrift_shortens_the_messages(root):
         compressor.learn(lessons, 60, np.random.default_rng(0), [8], {4: 1}, thrift)
         sizes.append(np.mean([compressor.message_size(code, 4) for code in compressor.try_setting(lessons, 8, 4)[0]]))
     assert sizes[1] < 0.95 * sizes[0]
+
+
+def test_a_wide_compressor_takes_smaller_steps(root):
+    photos = Photos.read(sorted((root / "photos").glob("*/*.png"))[::5], [0] * 18, LABELS, 32)
+    (photo, x), moves = photo_input((32, 32)), []
+    for width in (128, 512):
+        model = with_head(keras.Model(photo, conv_unit(conv_unit(x, "wide", width, 3, 8), "next", 16)), LABELS, "m")
+        front, back = zoo.split.halves(model, "wide_bn")
+        compressor = Compressor(front, back, 16, 1, lessons := Lessons(front, back, photos))
+        kernel = next(weight for weight in compressor.weights if weight.ndim > 1)
+        before = kernel.numpy()
+        compressor.learn(lessons, 2, np.random.default_rng(0), [16])
+        moves.append(np.linalg.norm(kernel.numpy() - before) / np.linalg.norm(before))
+    assert 0 < moves[1] < moves[0] / 2
 
 
 @pytest.mark.parametrize(("budget", "size"), [(0.02, 100), (0.01, 200), (0.006, 300), (0.001, 300)])

@@ -29,6 +29,8 @@ Tensor = Any
 BITS = {2: 0.25, 3: 0.3, 4: 0.25, 6: 0.1, 8: 0.1}
 """Each number of bits, and its share of the training photos."""
 _RATE, _SAMPLE = 0.005, 64
+# A step mixes a little of every channel into each. At the full rate, a wide compressor ends worse than it starts.
+_WIDTH_AT_FULL_RATE = 128
 # What stands in for a dropped channel: the middle of the sigmoid.
 _UNSENT = 0.5
 
@@ -84,7 +86,10 @@ class Compressor:
         def loss(_: Tensor, terms: Tensor) -> Tensor:
             return terms[:, 0] + thrift * ops.stop_gradient(ops.mean(terms[:, 0])) * terms[:, 1]
 
-        optimizer = Soap(_RATE, geometry_of(Graph(self._student)))
+        geometry, width = geometry_of(Graph(self._student)), max(self.channels, self.front.output_shape[-1])
+        for kernel in (weight for weight in self.weights if weight.ndim > 1):
+            geometry[id(kernel)].unit *= min(1, _WIDTH_AT_FULL_RATE / width)
+        optimizer = Soap(_RATE, geometry)
         optimizer.build(self._student.trainable_variables)
         self._student.compile(optimizer, loss)
         for step in progress(range(steps), "training the compressor"):
