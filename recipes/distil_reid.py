@@ -1,6 +1,6 @@
 """Teach a trained embedder what it and another one answer together, at no cost in speed.
 
-    python -m recipes.distil_reid MARKET --work FOLDER --start reid_resnet50 --beside reid_mobilenetv2 --steps 1500
+    python -m recipes.distil_reid MARKET --work FOLDER --start reid_resnet50 --beside reid_mobilenetv2 --steps 2000
 
 Two networks make different mistakes, so the mean of their similarities ranks better than either. Both know the
 training people by heart, so the lesson is on strangers who are made from them. The run keeps its state in FOLDER
@@ -109,11 +109,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if not (card := zoo_weights.card(args.start)):
         parser.error(f"{args.start} has no included weights")
     given = " ".join(f"--{name} {getattr(args, name)}" for name in ("start", "beside", "steps", "rate"))
+    commands = [
+        card["recipe"],
+        f"python -m recipes.publish {args.start} --work FOLDER --validation MARKET",
+        f"python -m recipes.distil_reid MARKET --work FOLDER2 {given}{' --bfloat16' * args.bfloat16}",
+    ]
     start_run(
         args.work,
         data=card["data"],
         training=f"{card['training']}, then distilled on {args.steps * BATCH:,} photos",
-        recipe=f"{card['recipe']}; publish; python -m recipes.distil_reid MARKET --work FOLDER2 {given}",
+        recipe=" && ".join(commands),
         teacher=f"itself, joined with {args.beside}",
         licence=card["licence"],
     )
