@@ -9,7 +9,7 @@ from PIL import Image
 
 import zoo
 from zoo.data.folders import find_photos
-from zoo.data.images import MOST_BYTES, read_image
+from zoo.data.images import MOST_BYTES, read_image, resize
 
 # How a camera that writes each EXIF orientation has stored the upright picture.
 STORED = {
@@ -31,6 +31,15 @@ def test_every_format_gives_the_same_picture(suffix, tmp_path):
     assert np.abs(pixels - np.asarray(picture(0), int)).mean() < 4
 
 
+@pytest.mark.parametrize("suffix", ["png", "gif"])
+def test_a_palette_comes_back_exactly(suffix, tmp_path):
+    (photo := picture(0).quantize()).save(tmp_path / f"palette.{suffix}")
+    (path,) = find_photos(tmp_path)
+    colours = np.reshape(photo.getpalette(), (-1, 3))[np.asarray(photo)].astype("uint8")
+    np.testing.assert_array_equal(read_image(path), colours)
+    np.testing.assert_array_equal(read_image(path, (24, 16)), resize(colours, (24, 16)))
+
+
 def test_a_turned_png_comes_back_exactly(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -49,8 +58,6 @@ def test_every_way_of_saving_a_photo_gives_the_same_picture(seed, tmp_path):
         photo.save(tmp_path / f"{kind}.jpg", kind, quality=95)
     photo.save(tmp_path / "progressive.jpeg", quality=95, progressive=True)
     photo.save(tmp_path / "burst.jpg", "MPO", quality=95, save_all=True, append_images=[picture(9)])
-    photo.quantize().save(tmp_path / "palette.png")
-    photo.quantize().save(tmp_path / "palette.gif")
     for tag, stored in STORED.items():
         exif = Image.Exif()
         exif[0x0112] = tag
