@@ -23,12 +23,11 @@ import zoo_weights
 from zoo.data.photos import Photos
 from zoo.graph import Tensor
 from zoo.graph.folding import fold
-from zoo.reid import evaluate
 from zoo.training.activations import choose_cut
 from zoo.training.trainee import Trainee
 
 from .cards import finish_run, kept, start_run
-from .lessons import Lesson
+from .lessons import EmbedderLesson
 from .runs import Batch, Run, add_bfloat16_argument, compute_in_bfloat16, train_steps
 from .train_reid import SIZE, training_people
 
@@ -73,7 +72,7 @@ class Pair:
         return np.concatenate([model.predict_on_batch(images) for model in self._models], axis=1)
 
 
-class VectorLesson(Lesson):
+class VectorLesson(EmbedderLesson):
     """The squared distance from the targets of each batch, which are unit vectors. The first layers stay frozen."""
 
     def __init__(self, model: keras.Model, sample: np.ndarray) -> None:
@@ -87,9 +86,6 @@ class VectorLesson(Lesson):
 
     def loss(self, targets: Tensor, outputs: Tensor) -> Tensor:
         return ops.sum(ops.square(outputs - targets), axis=1)
-
-    def score(self, outputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-        return {"mean_average_precision": evaluate(outputs, labels).mean_average_precision}
 
     def finish(self) -> None:
         self._trainee.write_back({layer.name for layer in self.extras}, self._sample)

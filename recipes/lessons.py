@@ -80,7 +80,14 @@ class TaughtLesson(Lesson):
         self._reader.set_weights([kernel, bias - mean @ kernel])
 
 
-class IdentityLesson(Lesson):
+class EmbedderLesson(Lesson):
+    """A lesson whose `network` returns vectors, which are scored by how well they rank people."""
+
+    def score(self, outputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+        return {"mean_average_precision": evaluate(outputs, labels).mean_average_precision}
+
+
+class IdentityLesson(EmbedderLesson):
     """The losses of `zoo.reid.trainer`. The targets of each batch are the numbers of its identities."""
 
     def __init__(self, model: keras.Model, identities: int) -> None:
@@ -96,9 +103,6 @@ class IdentityLesson(Lesson):
         wanted = ops.one_hot(ops.cast(targets, "int32"), self._identities)
         entropy = keras.losses.categorical_crossentropy(wanted, logits, True, SMOOTHING)
         return entropy + BatchHardTriplet().call(targets, features)
-
-    def score(self, outputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-        return {"mean_average_precision": evaluate(outputs, labels).mean_average_precision}
 
 
 class _Frozen(layers.Layer):
