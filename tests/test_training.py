@@ -5,6 +5,7 @@ import keras
 import numpy as np
 import pytest
 from conftest import code_in, small_net
+from PIL import Image
 
 import zoo
 from zoo.data.shapes import draw_shapes
@@ -116,3 +117,14 @@ def test_fine_tuning_that_hurts_is_dropped(photos, monkeypatch):
     model, history = run(photos)
     assert not history.fine_tuned
     assert evaluate(KerasRunner(model), photos[1]).accuracy == pytest.approx(history.head[-1].val_accuracy)
+
+
+def test_fine_tuning_is_kept_where_the_head_knows_the_tuning_photos_by_heart(tmp_path):
+    rng = np.random.default_rng(0)
+    for label, scene in enumerate(rng.integers(256, size=(3, 4, 4, 3), dtype="uint8")):
+        (tmp_path / str(label)).mkdir()
+        for number, box in enumerate(rng.uniform([0, 0, 3.5, 3.5], [0.5, 0.5, 4, 4], (100, 4))):
+            Image.fromarray(scene).resize((32, 32), box=tuple(box)).save(tmp_path / f"{label}/{number}.png")
+    history = run(split_folder(tmp_path, 32))[1]
+    assert history.head[-1].val_loss < history.fine_tuning[-1].val_loss
+    assert history.fine_tuned

@@ -21,6 +21,9 @@ from .trainee import Trainee
 _FEWEST_TUNING_PHOTOS = 20
 _PENALTIES = (10.0, 30.0, 100.0, 300.0)
 _PHOTOS_TO_SEE, _MOST_EPOCHS = 16_000, 12
+# A Brier score of one mistake in 200. Below it the tuning photos cannot judge: where they are crops or edits of
+# training photos, a head knows them all by heart, and does worse on new ones than a fine-tuned model.
+_FLAWLESS = 0.01
 
 
 def train_classifier(
@@ -84,7 +87,7 @@ def train_classifier(
         fine_tune(
             tail, geometry, fitting, watched, history, epochs=epochs, seed=seed, checkpoint=checkpoint, run_id=run
         )
-        history.fine_tuned = brier_score(tuning.through(tail), tuning.labels) < errors[penalty]
+        history.fine_tuned = brier_score(tuning.through(tail), tuning.labels) < max(errors[penalty], _FLAWLESS)
     if not history.fine_tuned:
         _set_head(tail, head)
     trained = {layer.name for layer in tail.layers} if history.fine_tuned else {"logits"}
