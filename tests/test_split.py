@@ -123,6 +123,27 @@ def test_thrift_shortens_the_messages(root):
     assert sizes[1] < 0.95 * sizes[0]
 
 
+def test_one_wild_photo_in_each_batch_does_not_undo_the_training(root, monkeypatch):
+    paths = sorted((root / "photos").glob("*/*.png"))[::5]
+    front, back = zoo.split.halves(keras.saving.load_model(root / "m.keras"), "entry_bn")
+    lessons = Lessons(front, back, Photos.read(paths, [0] * 18, LABELS, 32))
+    compressor, draw = Compressor(front, back, 4, 2, lessons), lessons.draw
+
+    def error():
+        inputs = [lessons.sample(18), *compressor._settings(*np.full((2, 18), 4))]
+        return compressor._student.predict_on_batch(inputs)[:, 0].mean()
+
+    def with_a_wild_one(rng):
+        features = draw(rng)
+        features[0] = 300 * rng.random(features[0].shape)
+        return features
+
+    monkeypatch.setattr(lessons, "draw", with_a_wild_one)
+    before = error()
+    compressor.learn(lessons, 60, np.random.default_rng(0), [4], {4: 1})
+    assert error() < before
+
+
 def test_a_wide_compressor_takes_smaller_steps(root):
     photos = Photos.read(sorted((root / "photos").glob("*/*.png"))[::5], [0] * 18, LABELS, 32)
     (photo, x), moves = photo_input((32, 32)), []

@@ -84,7 +84,8 @@ class Compressor:
         """
 
         def loss(_: Tensor, terms: Tensor) -> Tensor:
-            return terms[:, 0] + thrift * ops.stop_gradient(ops.mean(terms[:, 0])) * terms[:, 1]
+            errors = _damped(terms[:, 0])
+            return errors + thrift * ops.stop_gradient(ops.mean(errors)) * terms[:, 1]
 
         geometry, width = geometry_of(Graph(self._student)), max(self.channels, self.front.output_shape[-1])
         for kernel in (weight for weight in self.weights if weight.ndim > 1):
@@ -140,6 +141,15 @@ def _error(back: keras.Model, restored: Tensor, features: Tensor, sample: np.nda
     for hint, target, values in zip(ours, theirs, probe.predict_on_batch(sample), strict=False):
         error += ops.mean(ops.square(hint - target), (1, 2, 3)) / (float(values.var((0, 1, 2)).mean()) or 1.0)
     return error
+
+
+def _damped(errors: Tensor) -> Tensor:
+    """The errors of a batch, each weighted down by its size.
+
+    A deep network can turn a small change into an error a thousand times the usual one, and a step on that undoes
+    the training of all other photos.
+    """
+    return errors / ops.stop_gradient(errors + ops.median(errors) + 1e-9)
 
 
 def _surprise(code: Tensor, kept: Tensor, steps: Tensor) -> Tensor:
